@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.26)
+project(rushlight VERSION 0.1.0 LANGUAGES CXX)
+
+option(RUSH_PYTHON "Build the Python extension" ${SKBUILD})
+option(RUSH_TESTS "Build the C++ tests" OFF)
+option(RUSH_WERROR "Treat warnings as errors" OFF)
+option(RUSH_EMULATE_AVX512 "Build the AVX-512 kernels with AVX2 instructions, to test them on any processor" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+include(cmake/options.cmake)
+include(cmake/core.cmake)
+
+if(RUSH_TESTS)
+  include(cmake/tests.cmake)
+endif()

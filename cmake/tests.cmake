@@ -1,0 +1,7 @@
+find_package(GTest REQUIRED)
+enable_testing()
+
+file(GLOB RUSH_TEST_SOURCES CONFIGURE_DEPENDS tests/cpp/*.cpp)
+add_executable(rush_tests ${RUSH_TEST_SOURCES})
+target_link_libraries(rush_tests PRIVATE rush rush_options GTest::gtest_main)
+add_test(NAME rush_tests COMMAND rush_tests)
