@@ -15,6 +15,9 @@ constexpr int64_t grain_for(int64_t cost) { return cost >= kGrain ? 1 : kGrain /
 int thread_count();
 void set_thread_count(int count);
 
+/// The most threads that a parallel_for() called from here would use: 1 inside another.
+int available_threads();
+
 namespace detail {
 void run_in_parallel(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 }
