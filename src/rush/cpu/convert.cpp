@@ -1,0 +1,159 @@
+#include "rush/cpu/convert.h"
+
+#include <cstring>
+
+#include "rush/cpu/cast_loop.h"
+
+namespace rush::cpu {
+namespace {
+
+constexpr int64_t kWidestItem = 16;
+constexpr int64_t kBlock = 512;  // Elements. Two blocks of the widest real type take a quarter of L1.
+
+/// Elements at a fixed distance, in bytes, from one another.
+template <class Byte>
+struct Run {
+  Byte* data;
+  DType dtype;
+  int64_t stride;
+
+  bool is_packed() const { return stride == itemsize(dtype); }
+  Run from(int64_t index) const { return {data + index * stride, dtype, stride}; }
+  Run real() const { return {data, real_dtype(dtype), stride}; }
+  Run imag() const { return {data + itemsize(dtype) / 2, real_dtype(dtype), stride}; }
+  /// A packed complex run as twice as many real numbers.
+  Run parts() const { return {data, real_dtype(dtype), stride / 2}; }
+};
+using Target = Run<char>;
+using Source = Run<const char>;
+
+template <int kSize>
+void copy_items(Target target, Source source, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t index = 0; index < count; ++index) {
+    std::memcpy(target.data + index * target.stride, source.data + index * source.stride, kSize);
+  }
+}
+
+void copy_strided(Target target, Source source, int64_t count) {
+  switch (itemsize(target.dtype)) {
+    case 1: return copy_items<1>(target, source, count);
+    case 2: return copy_items<2>(target, source, count);
+    case 4: return copy_items<4>(target, source, count);
+    case 8: return copy_items<8>(target, source, count);
+    default: return copy_items<kWidestItem>(target, source, count);
+  }
+}
+
+template <class Item>
+uint64_t repeat(const char* value) {
+  Item item;
+  std::memcpy(&item, value, sizeof(Item));
+  return item * (UINT64_MAX / static_cast<Item>(-1));
+}
+
+/// The target is packed and has at least kWidestItem bytes.
+void fill_bytes(char* target, int64_t bytes, const char* value, int64_t size) {
+  using Pattern [[gnu::vector_size(kWidestItem)]] = uint64_t;
+  Pattern pattern{};
+  switch (size) {
+    case 1: pattern += repeat<uint8_t>(value); break;
+    case 2: pattern += repeat<uint16_t>(value); break;
+    case 4: pattern += repeat<uint32_t>(value); break;
+    case 8: pattern += repeat<uint64_t>(value); break;
+    default: std::memcpy(&pattern, value, kWidestItem);
+  }
+  if (bytes > 256 && pattern[0] == pattern[1] && pattern[0] == repeat<uint8_t>(value)) {
+    std::memset(target, *value, bytes);
+    return;
+  }
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < bytes - kWidestItem; at += kWidestItem) std::memcpy(target + at, &pattern, kWidestItem);
+  std::memcpy(target + bytes - kWidestItem, &pattern, kWidestItem);
+}
+
+void copy(Target target, Source source, int64_t count) {
+  const int64_t bytes = count * target.stride;
+  if (!target.is_packed() || bytes < kWidestItem) return copy_strided(target, source, count);
+  if (source.stride == 0) return fill_bytes(target.data, bytes, source.data, target.stride);
+  if (!source.is_packed()) return copy_strided(target, source, count);
+  std::memcpy(target.data, source.data, bytes);
+}
+
+/// Goes by way of the two compute dtypes, so that the number of loops is not the square of the number of dtypes.
+void convert_real(Target target, Source source, int64_t count) {
+  static const CastLoops& all_loops = RUSH_WITH_ACTIVE_ISA(kCastLoops);
+  CastLoop loops[3];
+  int hops = 0;
+  DType reached = source.dtype;
+  for (const DType next : {compute_dtype(source.dtype), compute_dtype(target.dtype), target.dtype}) {
+    if (next == reached) continue;
+    loops[hops] = all_loops.find(next, reached);
+    if (loops[hops++] == nullptr) fail_for_dtype("copy_kernel", DType::Float4E2M1FNx2);
+    reached = next;
+  }
+  if (hops == 1 && target.is_packed() && source.is_packed()) return loops[0](target.data, source.data, count);
+
+  alignas(64) char buffers[2][kBlock * sizeof(double)];
+  for (int64_t done = 0; done < count; done += kBlock) {
+    const int64_t length = count - done < kBlock ? count - done : kBlock;
+    const char* from = source.from(done).data;
+    if (!source.is_packed()) {
+      copy_strided({buffers[1], source.dtype, itemsize(source.dtype)}, source.from(done), length);
+      from = buffers[1];
+    }
+    for (int hop = 0; hop < hops; ++hop) {
+      char* to = hop == hops - 1 && target.is_packed() ? target.from(done).data : buffers[hop % 2];
+      loops[hop](to, from, length);
+      from = to;
+    }
+    if (!target.is_packed()) copy_strided(target.from(done), {from, target.dtype, itemsize(target.dtype)}, length);
+  }
+}
+
+void convert_run(Target target, Source source, int64_t count);
+
+void complex_to_bool(Target target, Source source, int64_t count) {
+  convert_real(target, source.real(), count);
+  char has_imag[kBlock];
+  for (int64_t done = 0; done < count; done += kBlock) {
+    const int64_t length = count - done < kBlock ? count - done : kBlock;
+    convert_real({has_imag, DType::Bool, 1}, source.from(done).imag(), length);
+    for (int64_t index = 0; index < length; ++index) {
+      if (has_imag[index] != 0) *target.from(done + index).data = 1;
+    }
+  }
+}
+
+void convert_complex(Target target, Source source, int64_t count) {
+  if (target.dtype == DType::Bool) return complex_to_bool(target, source, count);
+  if (!is_complex(target.dtype)) return convert_run(target, source.real(), count);
+  if (is_complex(source.dtype) && target.is_packed() && source.is_packed()) {
+    return convert_real(target.parts(), source.parts(), 2 * count);
+  }
+  static constexpr char kZero[kWidestItem] = {};
+  convert_run(target.real(), source.real(), count);
+  convert_run(target.imag(), is_complex(source.dtype) ? source.imag() : Source{kZero, target.imag().dtype, 0}, count);
+}
+
+void convert_run(Target target, Source source, int64_t count) {
+  if (target.dtype == source.dtype) return copy(target, source, count);
+  if (source.stride == 0) {
+    char value[kWidestItem];
+    convert_run({value, target.dtype, itemsize(target.dtype)}, {source.data, source.dtype, itemsize(source.dtype)}, 1);
+    return copy(target, {value, target.dtype, 0}, count);
+  }
+  if (is_complex(target.dtype) || is_complex(source.dtype)) return convert_complex(target, source, count);
+  convert_real(target, source, count);
+}
+
+}  // namespace
+
+void convert(void* target, DType target_dtype, int64_t target_stride, const void* source, DType source_dtype,
+             int64_t source_stride, int64_t count) {
+  if (count <= 0) return;
+  convert_run({static_cast<char*>(target), target_dtype, target_stride},
+              {static_cast<const char*>(source), source_dtype, source_stride}, count);
+}
+
+}  // namespace rush::cpu
