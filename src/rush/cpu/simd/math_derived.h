@@ -1,0 +1,147 @@
+#pragma once
+
+// The functions that follow from those in math.h. For float, the textbook formula is evaluated in double, whose spare
+// digits and range absorb its cancellation and overflow. For double, each lane goes to the C library.
+
+#include <cstring>
+
+#include "rush/cpu/simd/math.h"
+
+namespace rush::cpu::RUSH_ISA {
+namespace math {
+
+using Doubles = Vec<double>;
+using HalfOfFloats = native::Vector<float, Doubles::size>;
+
+struct Widened {
+  explicit Widened(Vec<float> x) {
+    const auto wide = __builtin_convertvector(x.lanes, native::Vector<double, Vec<float>::size>);
+    std::memcpy(static_cast<void*>(halves), &wide, sizeof(halves));
+  }
+  Doubles halves[2];
+};
+
+template <int... kLane>
+RUSH_SIMD_INLINE Vec<float> narrow(Doubles low, Doubles high, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(__builtin_convertvector(low.lanes, HalfOfFloats),
+                                 __builtin_convertvector(high.lanes, HalfOfFloats), kLane...);
+}
+
+template <class Wide, class Scalar, class T, class... Others>
+RUSH_SIMD_INLINE Vec<T> in_double(Wide wide, Scalar scalar, Vec<T> first, Others... others) {
+  if constexpr (kIsFloat<T>) {
+    return narrow(wide(Widened(first).halves[0], Widened(others).halves[0]...),
+                  wide(Widened(first).halves[1], Widened(others).halves[1]...),
+                  std::make_integer_sequence<int, Vec<float>::size>{});
+  } else {
+    return map_lanes(scalar, first, others...);
+  }
+}
+
+/// Accurate enough for a float, and no more.
+inline Doubles rough_atan2(Doubles y, Doubles x) {
+  const Doubles across = abs(x);
+  const Doubles up = abs(y);
+  const Mask<double> is_steep = up > across;
+  Doubles slope = select(is_steep, across, up) / select(is_steep, up, across);
+  slope = select(up == across, select(up == 0, 0, 1), slope);  // For 0 / 0 and inf / inf.
+  const Doubles series = polynomial(slope * slope, 1, -0.3333332743631779, 0.19999692752967177, -0.14280132763065598,
+                                    0.11060258513384837, -0.08818903042663255, 0.06759702412934268, -0.0449483667371659,
+                                    0.02276205416613524, -0.007423483894164517, 0.0011350558500971331);  // slope <= 1
+  Doubles angle = slope * series;
+  angle = select(is_steep, 1.5707963267948966 - angle, angle);
+  return copysign(select(signbit(x), 3.141592653589793 - angle, angle), y);
+}
+
+}  // namespace math
+
+template <class T>
+Vec<T> pow(Vec<T> base, Vec<T> exponent) {
+  using math::Doubles;
+  if constexpr (math::kIsFloat<T>) {
+    const auto positive_power = [](Doubles x, Doubles y) { return exp(y * log(x)); };
+    const Vec<T> power = math::in_double(positive_power, nullptr, abs(base), exponent);
+    const Mask<T> is_integer = trunc(exponent) == exponent;
+    const Mask<T> is_odd = is_integer && trunc(0.5 * exponent) != 0.5 * exponent;
+    Vec<T> result = select(exponent == 0 || abs(base) == 1, 1, power);
+    result = select(is_odd, copysign(result, base), result);
+    return select(base < 0 && isfinite(base) && !is_integer, math::kNan, result);
+  } else {
+    return map_lanes([](T x, T y) { return __builtin_pow(x, y); }, base, exponent);
+  }
+}
+
+template <class T>
+Vec<T> hypot(Vec<T> x, Vec<T> y) {
+  const auto wide = [](math::Doubles a, math::Doubles b) { return sqrt(a * a + b * b); };
+  const Vec<T> length = math::in_double(wide, [](T a, T b) { return __builtin_hypot(a, b); }, x, y);
+  return select(isinf(x) || isinf(y), math::kInfinity, length);
+}
+
+template <class T>
+Vec<T> tan(Vec<T> x) {
+  return math::in_double([](math::Doubles a) { return sin(a) / cos(a); }, [](T a) { return __builtin_tan(a); }, x);
+}
+
+template <class T>
+Vec<T> atan2(Vec<T> y, Vec<T> x) {
+  return math::in_double(math::rough_atan2, [](T a, T b) { return __builtin_atan2(a, b); }, y, x);
+}
+
+template <class T>
+Vec<T> atan(Vec<T> x) {
+  const auto wide = [](math::Doubles a) { return math::rough_atan2(a, 1); };
+  return math::in_double(wide, [](T a) { return __builtin_atan(a); }, x);
+}
+
+template <class T>
+Vec<T> asin(Vec<T> x) {
+  const auto wide = [](math::Doubles a) { return math::rough_atan2(a, sqrt(1 - a * a)); };
+  return math::in_double(wide, [](T a) { return __builtin_asin(a); }, x);
+}
+
+template <class T>
+Vec<T> acos(Vec<T> x) {
+  const auto wide = [](math::Doubles a) { return math::rough_atan2(sqrt(1 - a * a), a); };
+  return math::in_double(wide, [](T a) { return __builtin_acos(a); }, x);
+}
+
+template <class T>
+Vec<T> sinh(Vec<T> x) {
+  const auto wide = [](math::Doubles a) {
+    const math::Doubles excess = expm1(fast_min(100, abs(a)));
+    return copysign(0.5 * (excess + excess / (excess + 1)), a);
+  };
+  return math::in_double(wide, [](T a) { return __builtin_sinh(a); }, x);
+}
+
+template <class T>
+Vec<T> cosh(Vec<T> x) {
+  const auto wide = [](math::Doubles a) {
+    const math::Doubles growth = exp(a);
+    return 0.5 * growth + 0.5 / growth;
+  };
+  return math::in_double(wide, [](T a) { return __builtin_cosh(a); }, x);
+}
+
+template <class T>
+Vec<T> asinh(Vec<T> x) {
+  const auto wide = [](math::Doubles a) {
+    return select(abs(a) < 0x1p-16, a, copysign(log(abs(a) + sqrt(a * a + 1)), a));
+  };
+  return math::in_double(wide, [](T a) { return __builtin_asinh(a); }, x);
+}
+
+template <class T>
+Vec<T> acosh(Vec<T> x) {
+  const auto wide = [](math::Doubles a) { return select(a < 1, math::kNan, log(a + sqrt(a * a - 1))); };
+  return math::in_double(wide, [](T a) { return __builtin_acosh(a); }, x);
+}
+
+template <class T>
+Vec<T> atanh(Vec<T> x) {
+  const auto wide = [](math::Doubles a) { return select(abs(a) < 0x1p-16, a, 0.5 * log((1 + a) / (1 - a))); };
+  return math::in_double(wide, [](T a) { return __builtin_atanh(a); }, x);
+}
+
+}  // namespace rush::cpu::RUSH_ISA
