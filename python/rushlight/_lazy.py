@@ -1,0 +1,39 @@
+"""Packages that import their parts on first use, which keeps start-up short."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+
+def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], submodules: Iterable[str] = ()) -> None:
+    """Gives the package whose globals are `namespace` the `names` of each module, and its `submodules`.
+
+    A module's path is relative to the package, unless it starts with "rushlight".
+    """
+    package = namespace["__name__"]
+    homes = {name: module for module, exported in names.items() for name in exported}
+    children = frozenset(submodules)
+
+    def load(module: str) -> Any:
+        path = module if module.partition(".")[0] == "rushlight" else f"{package}.{module}"
+        __import__(path)
+        return sys.modules[path]
+
+    def module_getattr(name: str) -> Any:
+        if name in homes:
+            value = getattr(load(homes[name]), name)
+        elif name in children:
+            value = load(name)
+        else:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        namespace[name] = value
+        return value
+
+    namespace["__getattr__"] = module_getattr
+    namespace["__dir__"] = lambda: sorted({*namespace, *homes, *children})
+    namespace["__all__"] = [*namespace.get("__all__", ()), *(name for name in homes if not name.startswith("_"))]
