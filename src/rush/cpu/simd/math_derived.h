@@ -71,6 +71,20 @@ Vec<T> pow(Vec<T> base, Vec<T> exponent) {
   }
 }
 
+/// Exact, like C's.
+template <class T>
+Vec<T> fmod(Vec<T> x, Vec<T> y) {
+  const Vec<T> dividend = abs(x);
+  const Vec<T> divisor = abs(y);
+  const Vec<T> quotient = trunc(dividend / divisor);
+  if (!kHasFma || !all(quotient < math::kRounder<T> && isfinite(divisor))) {
+    return map_lanes([](T a, T b) { return static_cast<T>(__builtin_fmod(a, b)); }, x, y);
+  }
+  // The division may have rounded up to the next integer.
+  const Vec<T> rest = fma(-quotient, divisor, dividend);
+  return copysign(select(rest < 0, fma(1 - quotient, divisor, dividend), rest), x);
+}
+
 template <class T>
 Vec<T> hypot(Vec<T> x, Vec<T> y) {
   const auto wide = [](math::Doubles a, math::Doubles b) { return sqrt(a * a + b * b); };

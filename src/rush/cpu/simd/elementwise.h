@@ -1,0 +1,165 @@
+#pragma once
+
+// Turns a formula (see Note [Formulas]) into its inner loops. There are hundreds of these in each instruction set, so
+// each holds the formula once, is not unrolled, and leaves its tail to shared code.
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "rush/cpu/elementwise_loop.h"
+#include "rush/cpu/simd/math_derived.h"
+#include "rush/ops/formulas/formula.h"
+
+namespace rush::cpu::RUSH_ISA {
+namespace elementwise {
+
+inline constexpr int kMaxArity = 6;
+
+template <class Formula>
+concept Predicate = Formula::kPredicate;
+template <class Formula>
+concept ScalarOnly = Formula::kScalarOnly;
+
+template <class Formula, class T>
+using Result = std::conditional_t<Predicate<Formula>, bool, T>;
+
+/// Only for decltype.
+template <class Return, class... Operands>
+std::index_sequence_for<Operands...> operand_indices(Return (*forward)(Operands...));
+
+template <class T>
+RUSH_SIMD_INLINE T load_element(const char* source) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return *source != 0;
+  } else {
+    return native::load<T>(source);
+  }
+}
+
+/// Writes a byte of 0 or 1 for each lane.
+template <class T>
+RUSH_SIMD_INLINE void store_lanes(char* target, Mask<T> mask) {
+  constexpr int kGroup = Vec<T>::size < 8 ? Vec<T>::size : 8;
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  const uint32_t bits = mask.bits();
+#pragma GCC unroll 2
+  for (int first = 0; first < Vec<T>::size; first += kGroup) {
+    const uint64_t own_bit_in_each_byte = (((bits >> first) & 0xffU) * kOnes) & 0x8040201008040201;
+    const uint64_t bytes = ((own_bit_in_each_byte + 0x7f * kOnes) >> 7) & kOnes;
+    std::memcpy(target + first, &bytes, kGroup);
+  }
+}
+
+template <class T>
+RUSH_SIMD_INLINE void store_lanes(char* target, Vec<T> values) {
+  values.store(reinterpret_cast<T*>(target));
+}
+
+/// Runs `loop` on one padded vector, so that the last elements take the very instructions that the others took.
+template <class T>
+[[gnu::noinline]] void run_tail(char* out, const LoopOperand* operands, int64_t count, ElementwiseLoop loop, int arity,
+                                int result_size) {
+  const int64_t left = count % Vec<T>::size;
+  const int64_t done = count - left;
+  Vec<T> padded[kMaxArity];
+  LoopOperand padded_operands[kMaxArity];
+  for (int index = 0; index < arity; ++index) {
+    const T* source = reinterpret_cast<const T*>(operands[index].data) + done * operands[index].step;
+    padded[index] = Vec<T>::load(source, left, 1);  // No formula has a slow path at 1.
+    padded_operands[index] = {reinterpret_cast<const char*>(padded + index), 0};
+  }
+  Vec<T> results;
+  loop(&results, padded_operands, Vec<T>::size);
+  native::copy_short<kVectorBytes / 2>(out + done * result_size, &results, left * result_size);
+}
+
+template <class Formula, class T, size_t... kOperand>
+void vector_loop(void* out, const LoopOperand* operands, int64_t count) {
+  static_assert(sizeof...(kOperand) <= kMaxArity);
+  const char* sources[] = {operands[kOperand].data...};
+  const int64_t steps[] = {operands[kOperand].step * kVectorBytes...};
+  auto* target = static_cast<char*>(out);
+  for (auto vectors = static_cast<uint64_t>(count) / Vec<T>::size; vectors > 0; --vectors) {
+    store_lanes<T>(target, Formula::forward(Vec<T>::load(reinterpret_cast<const T*>(sources[kOperand]))...));
+    ((sources[kOperand] += steps[kOperand]), ...);
+    target += Vec<T>::size * sizeof(Result<Formula, T>);
+  }
+  if (count % Vec<T>::size != 0) {
+    run_tail<T>(static_cast<char*>(out), operands, count, vector_loop<Formula, T, kOperand...>, sizeof...(kOperand),
+                sizeof(Result<Formula, T>));
+  }
+}
+
+template <class Formula, class T, size_t... kOperand>
+void scalar_loop(void* out, const LoopOperand* operands, int64_t count) {
+  using Out = Result<Formula, T>;
+  const char* sources[] = {operands[kOperand].data...};
+  const int64_t steps[] = {operands[kOperand].step * int64_t{sizeof(T)}...};
+  auto* target = static_cast<char*>(out);
+
+  // Masks and indices can be large. The compiler vectorises a chunk of known length, where the formula allows.
+  if constexpr (std::is_integral_v<T> && std::is_signed_v<T> != std::is_same_v<T, bool> && !ScalarOnly<Formula>) {
+    constexpr int64_t kChunk = kSplatBytes / sizeof(T);
+    for (; count >= kChunk; count -= kChunk, target += kChunk * sizeof(Out)) {
+#if defined(__clang__)
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
+      for (int64_t index = 0; index < kChunk; ++index) {
+        const Out result = Formula::forward(load_element<T>(sources[kOperand] + index * sizeof(T))...);
+        std::memcpy(target + index * sizeof(Out), &result, sizeof(Out));
+      }
+      ((sources[kOperand] += kChunk * steps[kOperand]), ...);
+    }
+  }
+  for (; count > 0; --count, target += sizeof(Out)) {
+    const Out result = Formula::forward(load_element<T>(sources[kOperand])...);
+    std::memcpy(target, &result, sizeof(Out));
+    ((sources[kOperand] += steps[kOperand]), ...);
+  }
+}
+
+template <class Formula, class T, size_t... kOperand>
+constexpr ElementwiseLoop vector_loop_for(std::index_sequence<kOperand...> /*operands*/) {
+  return vector_loop<Formula, T, kOperand...>;
+}
+
+template <class Formula, class T, size_t... kOperand>
+constexpr ElementwiseLoop scalar_loop_for(std::index_sequence<kOperand...> /*operands*/) {
+  return scalar_loop<Formula, T, kOperand...>;
+}
+
+template <class Formula, uint32_t kComputeTypes, DType kDType, class T>
+constexpr void add_loop(ElementwiseLoops& loops) {
+  if constexpr (DTypeSet{kComputeTypes}.contains(kDType)) {
+    ElementwiseLoop& loop = loops.by_dtype[static_cast<int>(kDType)];
+    if constexpr (std::is_floating_point_v<T> && !ScalarOnly<Formula>) {
+      loop = vector_loop_for<Formula, T>(decltype(operand_indices(Formula::template forward<Vec<T>>)){});
+    } else if constexpr (kVectorBytes == 16) {
+      loop = scalar_loop_for<Formula, T>(decltype(operand_indices(Formula::template forward<T>)){});
+    }
+  }
+}
+
+}  // namespace elementwise
+
+/// kComputeTypes is a DTypeSet's bits. Only the baseline has scalar loops; in the other sets they are null.
+template <class Formula, uint32_t kComputeTypes>
+constexpr ElementwiseLoops make_elementwise_loops() {
+  using elementwise::add_loop;
+  ElementwiseLoops loops{};
+  add_loop<Formula, kComputeTypes, DType::Bool, bool>(loops);
+  add_loop<Formula, kComputeTypes, DType::Int32, int32_t>(loops);
+  add_loop<Formula, kComputeTypes, DType::Int64, int64_t>(loops);
+  add_loop<Formula, kComputeTypes, DType::UInt64, uint64_t>(loops);
+  add_loop<Formula, kComputeTypes, DType::Float32, float>(loops);
+  add_loop<Formula, kComputeTypes, DType::Float64, double>(loops);
+  add_loop<Formula, kComputeTypes, DType::Complex64, formulas::Complex<float>>(loops);
+  add_loop<Formula, kComputeTypes, DType::Complex128, formulas::Complex<double>>(loops);
+  return loops;
+}
+
+}  // namespace rush::cpu::RUSH_ISA

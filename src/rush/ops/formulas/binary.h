@@ -1,0 +1,276 @@
+#pragma once
+
+#include <utility>
+
+#include "rush/ops/formulas/formula.h"
+#include "rush/ops/formulas/unary.h"
+
+namespace rush::formulas {
+
+struct Add {
+  template <class V>
+  static V forward(V a, V b, V alpha) {
+    return multiply_add(alpha, b, a);
+  }
+};
+
+struct Sub {
+  template <class V>
+  static V forward(V a, V b, V alpha) {
+    return multiply_add<V>(-alpha, b, a);
+  }
+};
+
+struct Rsub {
+  template <class V>
+  static V forward(V a, V b, V alpha) {
+    return Sub::forward(b, a, alpha);
+  }
+};
+
+struct Mul {
+  template <class V>
+  static V forward(V a, V b) {
+    if constexpr (Boolean<V>) {
+      return a & b;
+    } else {
+      return a * b;
+    }
+  }
+};
+
+struct Div {
+  template <class V>
+  static V forward(V a, V b) {
+    return a / b;
+  }
+};
+
+/// The most negative integer over -1 would trap, so it wraps instead.
+struct DivTrunc {
+  template <class V>
+  static V forward(V a, V b) {
+    if constexpr (Integral<V>) {
+      check_divisor(b);
+      return std::is_signed_v<V> && b == V(-1) ? -a : a / b;
+    } else {
+      return trunc(a / b);
+    }
+  }
+};
+
+/// Has the sign of a.
+struct Fmod {
+  template <class V>
+  static V forward(V a, V b) {
+    if constexpr (Integral<V>) {
+      check_divisor(b);
+      return std::is_signed_v<V> && b == V(-1) ? 0 : a % b;
+    } else {
+      return fmod(a, b);
+    }
+  }
+};
+
+/// Has the sign of b, like Python's %.
+struct Remainder {
+  template <class V>
+  static V forward(V a, V b) {
+    const V rest = Fmod::forward(a, b);
+    return select(rest != 0 && (rest > 0) != (b > 0), rest + b, rest);
+  }
+};
+
+/// Python's //. It agrees with Remainder, which floor(a / b) does not: 1 // 0.1 is 9.
+struct FloorDivide {
+  template <class V>
+  static V forward(V a, V b) {
+    const V rest = Fmod::forward(a, b);
+    const V borrow = select(rest != 0 && (rest > 0) != (b > 0), V(1), V(0));
+    if constexpr (Integral<V>) {
+      return DivTrunc::forward(a, b) - borrow;
+    } else {
+      const V quotient = (a - rest) / b - borrow;
+      const V whole = floor(quotient);
+      const V nearest = select(quotient - whole > 0.5, whole + 1, whole);
+      return select(b == 0, a / b, select(quotient == 0, copysign(V(0), a / b), nearest));
+    }
+  }
+};
+
+struct Pow {
+  template <class V>
+  static V forward(V base, V exponent) {
+    if constexpr (Boolean<V>) {
+      return base || !exponent;
+    } else if constexpr (Integral<V>) {
+      if constexpr (std::is_signed_v<V>) {
+        if (exponent < 0 && base != 1 && base != -1) return 0;
+        if (exponent < 0) exponent &= 1;
+      }
+      V power = 1;
+      for (; exponent != 0; exponent >>= 1, base *= base) {
+        if ((exponent & 1) != 0) power *= base;
+      }
+      return power;
+    } else {
+      return pow(base, exponent);
+    }
+  }
+};
+
+/// The common exponents need no logarithm.
+struct PowScalar {
+  template <class V>
+  static V forward(V base, V exponent) {
+    if constexpr (!Integral<V>) {
+      const auto power = uniform(exponent);
+      if (power == 2) return base * base;
+      if (power == 3) return base * base * base;
+      if (power == 0.5) return sqrt(base);
+      if (power == -0.5) return 1 / sqrt(base);
+      if (power == 1) return base;
+      if (power == -1) return 1 / base;
+      if (power == -2) return 1 / (base * base);
+    }
+    return Pow::forward(base, exponent);
+  }
+};
+
+struct Atan2 {
+  template <class V>
+  static V forward(V y, V x) {
+    return atan2(y, x);
+  }
+};
+
+struct Hypot {
+  template <class V>
+  static V forward(V x, V y) {
+    return hypot(x, y);
+  }
+};
+
+struct Copysign {
+  template <class V>
+  static V forward(V magnitude, V sign) {
+    return copysign(magnitude, sign);
+  }
+};
+
+/// Equal operands are set apart, because the difference of two infinities is NaN.
+struct Logaddexp {
+  template <class V>
+  static V forward(V a, V b) {
+    if constexpr (ComplexNumber<V>) {
+      const V larger = a.real < b.real ? b : a;
+      const V smaller = a.real < b.real ? a : b;
+      return smaller.real == -kInfinity ? larger : larger + log1p(a == b ? V(1) : exp(smaller - larger));
+    } else {
+      return maximum(a, b) + log1p(exp(select(a == b, V(0), -abs(a - b))));
+    }
+  }
+};
+
+struct Logaddexp2 {
+  template <class V>
+  static V forward(V a, V b) {
+    return maximum(a, b) + log1p(exp2(select(a == b, V(0), -abs(a - b)))) * log2e;
+  }
+};
+
+struct Xlogy {
+  template <class V>
+  static V forward(V x, V y) {
+    return select(x == 0 && !isnan(y), V(0), x * log(y));
+  }
+};
+
+struct Heaviside {
+  template <class V>
+  static V forward(V x, V at_zero) {
+    return select(x == V(0), at_zero, select(x > V(0), V(1), V(0)));
+  }
+};
+
+struct Gcd {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V a, V b) {
+    using Unsigned = std::make_unsigned_t<V>;
+    Unsigned divisor = Abs::forward(a);
+    for (Unsigned rest = Abs::forward(b); rest != 0;) divisor = std::exchange(rest, divisor % rest);
+    return divisor;
+  }
+};
+
+struct Lcm {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V a, V b) {
+    const V divisor = Gcd::forward(a, b);
+    return divisor == 0 ? 0 : Abs::forward(a / divisor * b);
+  }
+};
+
+/// Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.
+struct Lerp {
+  template <class V>
+  static V forward(V start, V end, V weight) {
+    const auto is_near_start = abs(weight) < 0.5;
+    return multiply_add(select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end));
+  }
+};
+
+struct Addcmul {
+  template <class V>
+  static V forward(V x, V a, V b, V value) {
+    return multiply_add(value * a, b, x);
+  }
+};
+
+struct Addcdiv {
+  template <class V>
+  static V forward(V x, V a, V b, V value) {
+    return x + value * a / b;
+  }
+};
+
+struct BitwiseAnd {
+  template <class V>
+  static V forward(V a, V b) {
+    return a & b;
+  }
+};
+
+struct BitwiseOr {
+  template <class V>
+  static V forward(V a, V b) {
+    return a | b;
+  }
+};
+
+struct BitwiseXor {
+  template <class V>
+  static V forward(V a, V b) {
+    return a ^ b;
+  }
+};
+
+/// A negative or overlong shift moves every bit out.
+struct BitwiseLeftShift {
+  template <class V>
+  static V forward(V x, V shift) {
+    return static_cast<std::make_unsigned_t<V>>(shift) < 8 * sizeof(V) ? x << shift : 0;
+  }
+};
+
+struct BitwiseRightShift {
+  template <class V>
+  static V forward(V x, V shift) {
+    constexpr int kBits = 8 * sizeof(V);
+    return static_cast<std::make_unsigned_t<V>>(shift) < kBits ? x >> shift : x >> (kBits - 1) >> 1;
+  }
+};
+
+}  // namespace rush::formulas

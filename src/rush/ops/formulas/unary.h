@@ -1,0 +1,312 @@
+#pragma once
+
+#include "rush/ops/formulas/formula.h"
+
+namespace rush::formulas {
+
+struct Neg {
+  template <class V>
+  static V forward(V x) {
+    return -x;
+  }
+};
+
+/// A complex number's magnitude is left in the real part.
+struct Abs {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (std::is_unsigned_v<V>) {
+      return x;
+    } else if constexpr (Integral<V>) {
+      return x < 0 ? -x : x;
+    } else {
+      return abs(x);
+    }
+  }
+};
+
+/// 0 for NaN; x / |x| for a complex number.
+struct Sgn {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (ComplexNumber<V>) {
+      return x == 0 ? V(0) : V(x.real / abs(x), x.imag / abs(x));
+    } else if constexpr (std::is_unsigned_v<V>) {
+      return x != 0;
+    } else {
+      return select(x > 0, V(1), select(x < 0, V(-1), V(0)));
+    }
+  }
+};
+
+struct Angle {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (ComplexNumber<V>) {
+      return arg(x);
+    } else {
+      return select(isnan(x), x, select(x < 0, V(pi), V(0)));
+    }
+  }
+};
+
+struct ConjPhysical {
+  template <class V>
+  static V forward(V x) {
+    return conj(x);
+  }
+};
+
+struct BitwiseNot {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (Boolean<V>) {
+      return !x;
+    } else {
+      return ~x;
+    }
+  }
+};
+
+struct Floor {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (Integral<V>) {
+      return x;
+    } else {
+      return floor(x);
+    }
+  }
+};
+
+struct Ceil {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (Integral<V>) {
+      return x;
+    } else {
+      return ceil(x);
+    }
+  }
+};
+
+struct Trunc {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (Integral<V>) {
+      return x;
+    } else {
+      return trunc(x);
+    }
+  }
+};
+
+struct Round {
+  template <class V>
+  static V forward(V x) {
+    if constexpr (Integral<V>) {
+      return x;
+    } else {
+      return round(x);
+    }
+  }
+};
+
+struct RoundDecimals {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V decimals) {
+    const auto scale = static_cast<V>(pow(10.0, abs(decimals)));
+    return decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale;
+  }
+};
+
+struct Frac {
+  template <class V>
+  static V forward(V x) {
+    return x - trunc(x);
+  }
+};
+
+struct Reciprocal {
+  template <class V>
+  static V forward(V x) {
+    return 1 / x;
+  }
+};
+
+struct Sqrt {
+  template <class V>
+  static V forward(V x) {
+    return sqrt(x);
+  }
+};
+
+struct Rsqrt {
+  template <class V>
+  static V forward(V x) {
+    return 1 / sqrt(x);
+  }
+};
+
+struct Exp {
+  template <class V>
+  static V forward(V x) {
+    return exp(x);
+  }
+};
+
+struct Exp2 {
+  template <class V>
+  static V forward(V x) {
+    return exp2(x);
+  }
+};
+
+struct Expm1 {
+  template <class V>
+  static V forward(V x) {
+    return expm1(x);
+  }
+};
+
+struct Log {
+  template <class V>
+  static V forward(V x) {
+    return log(x);
+  }
+};
+
+struct Log2 {
+  template <class V>
+  static V forward(V x) {
+    return log2(x);
+  }
+};
+
+struct Log10 {
+  template <class V>
+  static V forward(V x) {
+    return log10(x);
+  }
+};
+
+struct Log1p {
+  template <class V>
+  static V forward(V x) {
+    return log1p(x);
+  }
+};
+
+struct Erf {
+  template <class V>
+  static V forward(V x) {
+    return erf(x);
+  }
+};
+
+struct Sin {
+  template <class V>
+  static V forward(V x) {
+    return sin(x);
+  }
+};
+
+struct Cos {
+  template <class V>
+  static V forward(V x) {
+    return cos(x);
+  }
+};
+
+struct Tan {
+  template <class V>
+  static V forward(V x) {
+    return tan(x);
+  }
+};
+
+struct Asin {
+  template <class V>
+  static V forward(V x) {
+    return asin(x);
+  }
+};
+
+struct Acos {
+  template <class V>
+  static V forward(V x) {
+    return acos(x);
+  }
+};
+
+struct Atan {
+  template <class V>
+  static V forward(V x) {
+    return atan(x);
+  }
+};
+
+struct Sinh {
+  template <class V>
+  static V forward(V x) {
+    return sinh(x);
+  }
+};
+
+struct Cosh {
+  template <class V>
+  static V forward(V x) {
+    return cosh(x);
+  }
+};
+
+struct Asinh {
+  template <class V>
+  static V forward(V x) {
+    return asinh(x);
+  }
+};
+
+struct Acosh {
+  template <class V>
+  static V forward(V x) {
+    return acosh(x);
+  }
+};
+
+struct Atanh {
+  template <class V>
+  static V forward(V x) {
+    return atanh(x);
+  }
+};
+
+struct Deg2rad {
+  template <class V>
+  static V forward(V x) {
+    return x * (pi / 180);
+  }
+};
+
+struct Rad2deg {
+  template <class V>
+  static V forward(V x) {
+    return x * (180 / pi);
+  }
+};
+
+struct NanToNum {
+  template <class V>
+  static V forward(V x, V nan, V posinf, V neginf) {
+    if constexpr (ComplexNumber<V>) {
+      return {forward(x.real, nan.real, posinf.real, neginf.real), forward(x.imag, nan.real, posinf.real, neginf.real)};
+    } else if constexpr (Integral<V>) {
+      return x;
+    } else {
+      return select(isfinite(x), x, select(isnan(x), nan, select(x > 0, posinf, neginf)));
+    }
+  }
+};
+
+}  // namespace rush::formulas
