@@ -1,0 +1,414 @@
+#include "rush/cpu/gemm.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "rush/core/memory.h"
+#include "rush/cpu/gemm_kernels.h"
+#include "rush/cpu/parallel.h"
+
+// Note [The order of a product's sums]
+// The method, and every cut along k, follow from the shapes and strides alone. Only cuts along m and n look at the
+// threads or the caches, and they do not change the arithmetic of any element.
+
+namespace rush::cpu {
+namespace {
+
+constexpr int64_t kBlockDepth = 384;
+constexpr int64_t kThinBlockDepth = 4096;
+constexpr int64_t kMostThinSums = 8192;
+constexpr int64_t kMostBlockRows = 1536;
+constexpr int64_t kPackedRows = 8 * kTileRows;
+// In multiply-adds: about two microseconds.
+constexpr int64_t kWorkPerThread = 80'000;
+// Packing an element, or just waiting for it, takes as long as using it for this many rows.
+constexpr int64_t kRowsPerRead = 12;
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
+
+/// The size of the fewest equal pieces that are multiples of `unit` and no larger than about `most`.
+constexpr int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
+  return round_up(total <= most ? total : divide_up(total, divide_up(total, most)), unit);
+}
+
+const GemmKernels& kernels_for(DType dtype) { return RUSH_WITH_ACTIVE_ISA(gemm_kernels(dtype)); }
+
+DType result_dtype(const Gemm& product) { return product.wide_result ? compute_dtype(product.dtype) : product.dtype; }
+
+/// Leaves the rest of the second-level cache to the next block of b, and to the rows of a and c that pass through.
+int64_t packed_block_bytes() {
+  static const int64_t bytes = [] {
+    int64_t cache = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return std::clamp<int64_t>(cache, 512 << 10, 2 << 20) * 3 / 8;
+  }();
+  return bytes;
+}
+
+template <class Pointer>
+StridedMatrix<Pointer> starting_at(StridedMatrix<Pointer> matrix, DType dtype, int64_t batch, int64_t row,
+                                   int64_t column) {
+  using Bytes = std::conditional_t<std::is_same_v<Pointer, void*>, char*, const char*>;
+  const int64_t offset = batch * matrix.batch_stride + row * matrix.row_stride + column * matrix.column_stride;
+  if (matrix.data != nullptr) matrix.data = static_cast<Bytes>(matrix.data) + offset * itemsize(dtype);
+  return matrix;
+}
+
+InputMatrix as_input(const OutputMatrix& matrix) {
+  return {matrix.data, matrix.row_stride, matrix.column_stride, matrix.batch_stride};
+}
+
+/// The same product as c^T = b^T @ a^T.
+void transpose(Gemm& product) {
+  std::swap(product.m, product.n);
+  product.a = std::exchange(product.b, product.a.transposed()).transposed();
+  product.c = product.c.transposed();
+  product.addend = product.addend.transposed();
+}
+
+enum class Method : uint8_t {
+  Packed,       // Copies b block by block into the order in which the register tiles read it.
+  DotProducts,  // Few rows, and b's columns are packed: x @ w.T
+  ScaledRows,   // Few rows, and b's rows are packed: x @ w
+};
+
+/// A rectangle of one batch's result, and a range of k.
+struct Task {
+  int64_t batch;
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+  int64_t slice;
+  int64_t first;
+  int64_t end;
+};
+
+class Multiplication {
+ public:
+  explicit Multiplication(const Gemm& product)
+      : product_(product),
+        kernels_(kernels_for(product.dtype)),
+        wide_(compute_dtype(product.dtype)),
+        method_(choose_method()) {
+    cut_depth();
+    cut_result();
+  }
+
+  void run() {
+    const int64_t tasks = product_.batches * slices_ * column_blocks_ * row_blocks_;
+    if (slices_ == 1) return run_tasks(tasks);
+
+    const int64_t row_stride = round_up(product_.n, kernels_.panel_width);
+    const int64_t slice_stride = product_.m * row_stride;
+    const Scratch<char> memory(product_.batches * slices_ * slice_stride * itemsize(wide_));
+    slice_sums_ = {memory.data(), row_stride, 1, slice_stride};
+    run_tasks(tasks);
+    parallel_for(product_.batches, grain_for(slices_ * slice_stride), [&](int64_t begin, int64_t end) {
+      for (int64_t batch = begin; batch < end; ++batch) {
+        finish({.batch = batch, .rows = product_.m, .columns = product_.n},
+               starting_at(slice_sums_, wide_, batch * slices_, 0, 0), slices_);
+      }
+    });
+  }
+
+ private:
+  Method choose_method() const {
+    const int64_t m = product_.m;
+    const int64_t n = product_.n;
+    const int64_t k = product_.k;
+    if (product_.b_source != nullptr || m > 32) return Method::Packed;
+    const bool has_packed_rows = product_.b.column_stride == 1 && n > 1;
+    // Each dot product ends by adding up a vector's lanes, which only a long one pays for.
+    if (product_.b.row_stride == 1 && !has_packed_rows && k >= m * kernels_.lanes) return Method::DotProducts;
+    if (has_packed_rows && (m <= 2 || (m <= 16 && n >= 4 * kernels_.panel_width && n * k > 32768)))
+      return Method::ScaledRows;
+    return Method::Packed;
+  }
+
+  // A small result gives threads little to share, and a long k rounds many times. Slices of k, which are summed
+  // apart and then added up, help with both. They also let ScaledRows give each thread one unbroken run of memory.
+  void cut_depth() {
+    const int64_t least = method_ == Method::ScaledRows    ? std::max<int64_t>(96 * product_.m, 32768 / product_.n)
+                          : method_ == Method::DotProducts ? 4 * kThinBlockDepth
+                                                           : 16 * kBlockDepth;
+    slice_depth_ = product_.k;
+    if (product_.k < 2 * least) return;
+    constexpr int64_t kMostSliceSums = 1 << 17;
+    const int64_t sums = product_.batches * product_.m * round_up(product_.n, kernels_.panel_width);
+    const int64_t slices = std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostSliceSums / sums, 1, product_.k / least));
+    slice_depth_ = round_up(divide_up(product_.k, std::min<int64_t>(slices, 256)), 16);
+    slices_ = divide_up(product_.k, slice_depth_);
+  }
+
+  void cut_result() {
+    const int64_t m = product_.m;
+    const int64_t n = product_.n;
+    const int64_t k = product_.k;
+    const bool packs = method_ == Method::Packed;
+    const int64_t unit = kernels_.panel_width;
+    block_depth_ = std::min(even_piece(slice_depth_, packs ? kBlockDepth : kThinBlockDepth, 16), slice_depth_);
+    const int64_t most_columns =
+        packs ? packed_block_bytes() / (std::max<int64_t>(block_depth_, 64) * itemsize(wide_)) : kMostThinSums / m;
+    block_columns_ = even_piece(n, std::max(most_columns / unit * unit, unit), unit);
+    block_rows_ = std::min(even_piece(m, kMostBlockRows, kTileRows), m);
+
+    const double work = static_cast<double>(product_.batches * n) * static_cast<double>(k * (m + kRowsPerRead / 2));
+    is_long_ = work >= 2 * kWorkPerThread;
+    if (is_long_) share_between(static_cast<int64_t>(std::min<double>(available_threads(), work / kWorkPerThread)));
+    row_blocks_ = divide_up(m, block_rows_);
+    column_blocks_ = divide_up(n, block_columns_);
+  }
+
+  /// Shrinks the blocks so that the threads finish soonest. More rows of blocks read b more often, and more columns a.
+  void share_between(int64_t threads) {
+    const int64_t unit = kernels_.panel_width;
+    const int64_t layers = product_.batches * slices_;
+    const int64_t fewest_down = divide_up(product_.m, block_rows_);
+    const int64_t fewest_across = divide_up(product_.n, block_columns_);
+    int64_t best_time = INT64_MAX;
+    for (int64_t down = fewest_down; down < fewest_down + (method_ == Method::Packed ? threads : 1); ++down) {
+      const int64_t rows = std::min(round_up(divide_up(product_.m, down), kTileRows), product_.m);
+      const int64_t stacked = layers * divide_up(product_.m, rows);
+      for (const int64_t across : {fewest_across, round_up(fewest_across, threads / std::gcd(threads, stacked))}) {
+        const int64_t columns = round_up(divide_up(product_.n, across), unit);
+        const int64_t rounds = divide_up(stacked * divide_up(product_.n, columns), threads);
+        const int64_t time = rounds * (rows + kRowsPerRead) * (columns + kRowsPerRead / 2);
+        if (time >= best_time) continue;
+        best_time = time;
+        block_rows_ = rows;
+        block_columns_ = columns;
+      }
+    }
+  }
+
+  Task task_at(int64_t index) const {
+    const auto take = [&index](int64_t count) { return count == 1 ? 0 : std::exchange(index, index / count) % count; };
+    Task task{};
+    task.column = take(column_blocks_) * block_columns_;
+    task.row = take(row_blocks_) * block_rows_;
+    task.slice = take(slices_);
+    task.batch = index;
+    task.rows = std::min(block_rows_, product_.m - task.row);
+    task.columns = std::min(block_columns_, product_.n - task.column);
+    task.first = task.slice * slice_depth_;
+    task.end = std::min(task.first + slice_depth_, product_.k);
+    return task;
+  }
+
+  /// One thread's working memory.
+  struct Buffers {
+    char* a;
+    char* b;
+    char* sums;
+  };
+
+  void run_tasks(int64_t tasks) const {
+    const bool packs = method_ == Method::Packed;
+    const auto bytes = [&](int64_t count) { return round_up(count * itemsize(wide_), 64); };
+    const int64_t a_bytes = reads_a_in_place() ? 0 : bytes(std::min(block_rows_, kPackedRows) * packed_a_stride());
+    const int64_t b_bytes = packs ? bytes(block_depth_ * block_columns_) : 0;
+    const int64_t sums_bytes = slices_ > 1 || sums_in_place() ? 0 : bytes(block_rows_ * sums_stride());
+    parallel_for(tasks, is_long_ ? 1 : tasks, [&](int64_t begin, int64_t end) {
+      const Scratch<char> memory(a_bytes + b_bytes + sums_bytes);
+      const Buffers buffers{memory.data(), memory.data() + a_bytes, memory.data() + a_bytes + b_bytes};
+      for (int64_t index = begin; index < end; ++index) {
+        const Task task = task_at(index);
+        const OutputMatrix sums = sums_for(task, buffers);
+        if (packs) {
+          run_packed(task, index + 1 < tasks ? task_at(index + 1) : Task{}, buffers, sums);
+        } else {
+          run_thin(task, buffers, sums);
+        }
+        if (slices_ == 1 && !sums_in_place()) finish(task, sums, 1);
+      }
+    });
+  }
+
+  bool reads_a_in_place() const {
+    const InputMatrix& a = product_.a;
+    if (product_.dtype != wide_) return false;
+    // Otherwise each step along k is in another cache line, and too many of those share too few places in the cache.
+    return a.column_stride == 1 || (method_ == Method::Packed && std::abs(a.column_stride) * block_depth_ <= 4096);
+  }
+
+  /// Whether the register tiles can apply the epilogue themselves, and keep their running sums in c.
+  bool sums_in_place() const {
+    return method_ == Method::Packed && slices_ == 1 && result_dtype(product_) == wide_ &&
+           product_.c.column_stride == 1 && (product_.addend.column_stride == 0 || product_.addend.column_stride == 1);
+  }
+
+  // The padding keeps rows from falling on the same places in the cache.
+  int64_t packed_a_stride() const { return round_up(block_depth_, 16) + 16; }
+  int64_t sums_stride() const { return block_columns_ + 16; }
+
+  OutputMatrix sums_for(const Task& task, const Buffers& buffers) const {
+    if (slices_ > 1) return starting_at(slice_sums_, wide_, task.batch * slices_ + task.slice, task.row, task.column);
+    if (sums_in_place()) return starting_at(product_.c, wide_, task.batch, task.row, task.column);
+    return {buffers.sums, sums_stride(), 1};
+  }
+
+  /// Some rows of a task's a, in the compute type.
+  InputMatrix rows_of_a(const Task& task, int64_t row, int64_t rows, int64_t first, int64_t depth, char* buffer) const {
+    const InputMatrix a = starting_at(product_.a, product_.dtype, task.batch, task.row + row, first);
+    if (reads_a_in_place()) return a;
+    kernels_.pack(buffer, packed_a_stride(), a, rows, depth);
+    return {buffer, packed_a_stride(), 1};
+  }
+
+  InputMatrix block_of_b(const Task& task, int64_t first) const {
+    return starting_at(product_.b, product_.dtype, task.batch, first, task.column);
+  }
+
+  InputMatrix pack_b(const Task& task, int64_t first, int64_t depth, char* buffer) const {
+    const int64_t width = std::min(kernels_.panel_width, round_up(task.columns, kernels_.lanes));
+    if (product_.b_source == nullptr) {
+      kernels_.pack(buffer, width, block_of_b(task, first), depth, task.columns);
+      return {buffer, width, 1};
+    }
+    for (int64_t column = 0; column < task.columns; column += width) {
+      char* panel = buffer + column * depth * itemsize(wide_);
+      const int64_t columns = std::min(width, task.columns - column);
+      if (columns < width) std::memset(panel, 0, width * depth * itemsize(wide_));
+      (*product_.b_source)({panel, width, task.batch, first, depth, task.column + column, columns});
+    }
+    return {buffer, width, 1};
+  }
+
+  Upcoming memory_of_b(const Task& task, int64_t first) const {
+    if (product_.b_source != nullptr || task.columns == 0) return {};
+    const InputMatrix b = block_of_b(task, first);
+    const auto* data = static_cast<const char*>(b.data);
+    const int64_t depth = std::min(block_depth_, task.end - first);
+    const int64_t size = itemsize(product_.dtype);
+    if (b.column_stride == 1) return {data, depth, task.columns * size, b.row_stride * size};
+    if (b.row_stride == 1) return {data, task.columns, depth * size, b.column_stride * size};
+    return {};
+  }
+
+  void run_packed(const Task& task, const Task& next_task, const Buffers& buffers, const OutputMatrix& sums) const {
+    const bool applies_epilogue = sums_in_place();
+    const int64_t band = reads_a_in_place() ? task.rows : kPackedRows;
+    for (int64_t first = task.first; first < task.end; first += block_depth_) {
+      const bool is_last = first + block_depth_ >= task.end;
+      Gemm block{.dtype = wide_, .n = task.columns, .k = std::min(block_depth_, task.end - first)};
+      block.b = pack_b(task, first, block.k, buffers.b);
+      if (applies_epilogue) block.alpha = product_.alpha;
+      if (applies_epilogue && is_last) block.activation = product_.activation;
+      Upcoming upcoming = is_last ? memory_of_b(next_task, next_task.first) : memory_of_b(task, first + block_depth_);
+      if (band < task.rows) upcoming.runs /= divide_up(task.rows, band);
+
+      for (int64_t row = 0; row < task.rows; row += band) {
+        block.m = std::min(band, task.rows - row);
+        block.a = rows_of_a(task, row, block.m, first, block.k, buffers.a);
+        block.c = starting_at(sums, wide_, 0, row, 0);
+        if (first > task.first) {
+          block.addend = as_input(block.c);
+        } else if (applies_epilogue) {
+          block.addend = starting_at(product_.addend, wide_, task.batch, task.row + row, task.column);
+          block.beta = product_.beta;
+        }
+        kernels_.multiply_packed(block, upcoming);
+        upcoming.data += upcoming.runs * upcoming.stride_bytes;
+      }
+    }
+  }
+
+  void run_thin(const Task& task, const Buffers& buffers, const OutputMatrix& sums) const {
+    for (int64_t row = 0; row < task.rows; ++row) {
+      std::memset(starting_at(sums, wide_, 0, row, 0).data, 0,
+                  round_up(task.columns, kernels_.lanes) * itemsize(wide_));
+    }
+    const auto add = method_ == Method::DotProducts ? kernels_.add_dot_products : kernels_.add_scaled_rows;
+    for (int64_t first = task.first; first < task.end; first += block_depth_) {
+      const int64_t depth = std::min(block_depth_, task.end - first);
+      add({task.rows, task.columns, depth, rows_of_a(task, 0, task.rows, first, depth, buffers.a),
+           block_of_b(task, first), sums});
+    }
+  }
+
+  void finish(const Task& task, const OutputMatrix& sums, int64_t parts) const {
+    const DType dtype = result_dtype(product_);
+    Gemm part = product_;
+    part.m = task.rows;
+    part.n = task.columns;
+    part.c = starting_at(part.c, dtype, task.batch, task.row, task.column);
+    part.addend = starting_at(part.addend, dtype, task.batch, task.row, task.column);
+    kernels_for(dtype).finish(part, as_input(sums), parts);
+  }
+
+  const Gemm& product_;
+  const GemmKernels& kernels_;
+  const DType wide_;
+  const Method method_;
+  int64_t slices_ = 1;
+  int64_t slice_depth_ = 0;
+  int64_t block_depth_ = 0;
+  int64_t block_rows_ = 0;
+  int64_t block_columns_ = 0;
+  int64_t row_blocks_ = 0;
+  int64_t column_blocks_ = 0;
+  bool is_long_ = false;
+  OutputMatrix slice_sums_;  // A batch for each slice of each product.
+};
+
+/// With nothing to multiply, only the epilogue is left.
+void multiply_empty(Gemm product) {
+  const DType dtype = result_dtype(product);
+  const int64_t bytes = round_up(product.n, 16) * itemsize(compute_dtype(dtype));
+  const Scratch<char> zeros(bytes);
+  std::memset(zeros.data(), 0, bytes);
+  product.alpha = 0;
+  for (int64_t batch = 0; batch < product.batches; ++batch) {
+    kernels_for(dtype).finish(product, {zeros.data(), 0, 1}, 1);
+    product.c = starting_at(product.c, dtype, 1, 0, 0);
+    product.addend = starting_at(product.addend, dtype, 1, 0, 0);
+  }
+}
+
+/// Turns the product so that c's rows are packed, or so that its short side is m, and gives unused strides the
+/// values that suit the kernels.
+Gemm oriented(Gemm product) {
+  if (product.beta == 0 || product.addend.data == nullptr) product.addend = {};
+  if (product.b_source == nullptr) {
+    constexpr int64_t kNarrow = 4;
+    const bool is_column_major = product.c.row_stride == 1 && product.c.column_stride != 1;
+    if (std::min(product.m, product.n) <= kNarrow ? product.n < product.m : is_column_major) transpose(product);
+    if (product.m == 1 && product.n == 1 && product.b.row_stride != 1) transpose(product);
+  }
+  if (product.n == 1) product.c.column_stride = product.addend.column_stride = 1;
+  if (product.k == 1) product.a.column_stride = 1;
+  return product;
+}
+
+}  // namespace
+
+void gemm(const Gemm& product) {
+  if (product.m == 0 || product.n == 0 || product.batches == 0) return;
+  if (product.k == 0 || product.alpha == 0) return multiply_empty(product);
+
+  const GemmKernels& kernels = kernels_for(product.dtype);
+  if (product.k <= kMostSmallDepth && kernels.multiply_small != nullptr && product.b_source == nullptr) {
+    // In vector operations. The epilogue costs about eight.
+    constexpr int64_t kMostSmallCost = 500;
+    const int64_t cost = product.m * ((product.n - 1) / kernels.lanes + 1) * (product.k + 8);
+    if (cost <= kMostSmallCost) {
+      if (product.batches == 1) return kernels.multiply_small(product, 0, 1);
+      return parallel_for(product.batches, grain_for(8 * cost),
+                          [&](int64_t begin, int64_t end) { kernels.multiply_small(product, begin, end); });
+    }
+  }
+  const Gemm turned = oriented(product);
+  Multiplication(turned).run();
+}
+
+}  // namespace rush::cpu

@@ -1,0 +1,527 @@
+#include "rush/cpu/gemm_kernels.h"
+
+#include <cstring>
+#include <utility>
+
+#include "rush/cpu/kernels_simd/gemm_tiles.h"
+
+namespace rush::cpu::RUSH_ISA {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+
+// S is a type as stored, and T the type that it is computed in.
+template <class S>
+using Compute = std::conditional_t<HalfType<S>, float, S>;
+template <class S>
+using VecFor = Vec<Compute<S>>;
+
+constexpr int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
+template <class S>
+RUSH_SIMD_INLINE Compute<S> read(const S* source) {
+  return native::load<S>(source);
+}
+
+template <class S>
+[[gnu::noinline]] VecFor<S> gather(const S* source, int64_t stride, int64_t count) {
+  Compute<S> lanes[VecFor<S>::size] = {};
+  for (int64_t lane = 0; lane < count; ++lane) lanes[lane] = read(source + lane * stride);
+  return VecFor<S>::load(lanes);
+}
+
+template <class S>
+[[gnu::noinline]] void scatter(VecFor<S> value, S* target, int64_t stride, int64_t count) {
+  S lanes[VecFor<S>::size];
+  value.store(lanes);
+  for (int64_t lane = 0; lane < count; ++lane) std::memcpy(target + lane * stride, lanes + lane, sizeof(S));
+}
+
+/// The first `count` elements or a whole vector, whichever is less. Other lanes are zero.
+template <class S>
+RUSH_SIMD_INLINE VecFor<S> load_some(const S* source, int64_t stride, int64_t count) {
+  using V = VecFor<S>;
+  if (stride != 1) return gather(source, stride, at_most(count, V::size));
+  return count >= V::size ? V::load(source) : V::load(source, count);
+}
+
+/// The next strip's height. The last two share their rows, as a tile of one or two rows leaves the multipliers idle.
+constexpr int64_t strip_height(int64_t rows_left, int64_t most) {
+  return rows_left <= most ? rows_left : rows_left < 2 * most ? (rows_left + 1) / 2 : most;
+}
+
+// Packing
+
+template <class S>
+void pack_by_rows(Compute<S>* panels, int64_t width, const S* source, int64_t row_stride, int64_t column_stride,
+                  int64_t rows, int64_t columns) {
+  using V = VecFor<S>;
+  // A few rows at a time keep both the reads and the writes in long runs.
+  constexpr int64_t kBand = 8;
+  for (int64_t band = 0; band < rows; band += kBand) {
+    const int64_t band_end = at_most(band + kBand, rows);
+    for (int64_t first = 0; first < columns; first += width) {
+      const int64_t count = at_most(columns - first, width);
+      const int64_t whole = column_stride == 1 ? count - count % V::size : 0;
+      for (int64_t row = band; row < band_end; ++row) {
+        const S* from = source + row * row_stride + first * column_stride;
+        Compute<S>* to = panels + first * rows + row * width;
+        int64_t j = 0;
+        for (; j < whole; j += V::size) V::load(from + j).store(to + j);
+        for (; j < count; j += V::size) load_some(from + j * column_stride, column_stride, count - j).store(to + j);
+      }
+    }
+  }
+}
+
+/// Fills one vector of each row from up to a vector's worth of packed columns.
+template <class S>
+void pack_by_columns(Compute<S>* target, int64_t width, const S* source, int64_t column_stride, int64_t rows,
+                     int64_t columns) {
+  using V = VecFor<S>;
+  int64_t row = 0;
+  for (; columns >= V::size && row + V::size <= rows; row += V::size) {
+    V square[V::size];
+    RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j) square[j] = V::load(source + j * column_stride + row);
+    transpose(square);
+    RUSH_UNROLLED_FOR (int i = 0; i < V::size; ++i) square[i].store(target + (row + i) * width);
+  }
+  for (; row < rows; row += V::size) {
+    const int64_t count = at_most(rows - row, V::size);
+    V square[V::size];
+    for (int j = 0; j < V::size; ++j) square[j] = j < columns ? V::load(source + j * column_stride + row, count) : V(0);
+    transpose(square);
+    for (int i = 0; i < count; ++i) square[i].store(target + (row + i) * width);
+  }
+}
+
+template <class S>
+void pack(void* panels, int64_t width, const InputMatrix& matrix, int64_t rows, int64_t columns) {
+  auto* target = static_cast<Compute<S>*>(panels);
+  const auto* source = static_cast<const S*>(matrix.data);
+  const int64_t stride = matrix.column_stride;
+  if (stride == 1 || matrix.row_stride != 1) {
+    return pack_by_rows(target, width, source, matrix.row_stride, stride, rows, columns);
+  }
+  for (int64_t first = 0; first < columns; first += width, target += width * rows) {
+    for (int64_t j = first; j < at_most(first + width, columns); j += VecFor<S>::size) {
+      pack_by_columns(target + (j - first), width, source + j * stride, stride, rows, columns - j);
+    }
+  }
+}
+
+// The epilogue, for any layout
+
+template <class S>
+RUSH_SIMD_INLINE void finish_vector(const Gemm& product, VecFor<S> sum, int64_t batch, int64_t row, int64_t column) {
+  using V = VecFor<S>;
+  const auto address = [&](auto* data, const auto& matrix) {
+    return data + batch * matrix.batch_stride + row * matrix.row_stride + column * matrix.column_stride;
+  };
+  const int64_t count = at_most(product.n - column, V::size);
+  sum *= product.alpha;
+  if (const InputMatrix& addend = product.addend; addend.data != nullptr && product.beta != 0) {
+    const S* source = address(static_cast<const S*>(addend.data), addend);
+    const V values = addend.column_stride == 0 ? V(read(source)) : load_some(source, addend.column_stride, count);
+    sum = fma(V(product.beta), values, sum);
+  }
+  if (product.activation == Activation::Relu) sum = fast_max(V(0), sum);
+  S* target = address(static_cast<S*>(product.c.data), product.c);
+  if (product.c.column_stride != 1) {
+    scatter(sum, target, product.c.column_stride, count);
+  } else if (count == V::size) {
+    sum.store(target);
+  } else {
+    sum.store(target, count);
+  }
+}
+
+template <class S>
+void finish(const Gemm& shared_product, const InputMatrix& sums, int64_t parts) {
+  using V = VecFor<S>;
+  const Gemm product = shared_product;  // A copy cannot be changed by the stores, so it stays in registers.
+  for (int64_t row = 0; row < product.m; ++row) {
+    const Compute<S>* source = static_cast<const Compute<S>*>(sums.data) + row * sums.row_stride;
+    for (int64_t column = 0; column < product.n; column += V::size) {
+      V sum = V::load(source + column);
+      for (int64_t part = 1; part < parts; ++part) sum += V::load(source + part * sums.batch_stride + column);
+      finish_vector<S>(product, sum, 0, row, column);
+    }
+  }
+}
+
+// Register tiles
+
+template <int kRows, int kVectors, class S>
+RUSH_SIMD_INLINE void add_outer_product(VecFor<S> (&sums)[kRows][kVectors], const Compute<S>* a, int64_t a_row_stride,
+                                        const S* b) {
+  using V = VecFor<S>;
+  V row[kVectors];
+  RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = V::load(b + j * V::size);
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+    const V factor = read(a + i * a_row_stride);
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[i][j] = fma(factor, row[j], sums[i][j]);
+  }
+}
+
+template <class T, int kRows, int kVectors>
+void multiply_tile(const Tile<T>& tile) {
+  using V = Vec<T>;
+  V sums[kRows][kVectors];
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[i][j] = 0;
+  }
+  const T* a = tile.a;
+  const T* b = tile.b;
+#pragma GCC unroll 4
+  for (int64_t left = tile.depth; left > 0; --left, a += tile.a_column_stride, b += tile.b_row_stride) {
+    add_outer_product(sums, a, tile.a_row_stride, b);
+  }
+
+  const V alpha = tile.alpha;
+  const V beta = tile.beta;
+  const T* addend = tile.addend;
+  const int64_t addend_stride = tile.addend_row_stride;
+  const bool addend_is_column = tile.addend_column_stride == 0;
+  const bool relu = tile.activation == Activation::Relu;
+  T* c = tile.c;
+  const int64_t c_stride = tile.c_row_stride;
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+    V* row = sums[i];
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] *= alpha;
+    if (addend != nullptr) {
+      if (addend_is_column) {
+        RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fma(beta, V(read(addend)), row[j]);
+      } else {
+        RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fma(beta, V::load(addend + j * V::size), row[j]);
+      }
+      addend += addend_stride;
+    }
+    if (relu) {
+      RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fast_max(V(0), row[j]);
+    }
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j].store(c + i * c_stride + j * V::size);
+  }
+}
+
+template <class T, int... kShape>
+RUSH_SIMD_INLINE auto tile_function(int64_t shape, std::integer_sequence<int, kShape...> /*shapes*/) {
+  static constexpr void (*kFunctions[])(const Tile<T>&) = {
+      multiply_tile<T, kShape / kTileVectors + 1, kShape % kTileVectors + 1>...};
+  return kFunctions[shape];
+}
+
+template <class T>
+RUSH_SIMD_INLINE void multiply_tile(const Tile<T>& tile, int64_t rows, int64_t vectors) {
+  tile_function<T>((rows - 1) * kTileVectors + vectors - 1,
+                   std::make_integer_sequence<int, kTileRows * kTileVectors>{})(tile);
+}
+
+/// Fetches memory into the second-level cache in equal steps, so that it arrives behind the arithmetic.
+class Prefetcher {
+ public:
+  Prefetcher(const Upcoming& memory, int64_t steps) : memory_(memory) {
+    lines_per_step_ = memory.runs * (memory.run_bytes / kCacheLine + 1) / steps + 1;
+  }
+
+  RUSH_SIMD_INLINE void step() {
+    for (int64_t line = 0; line < lines_per_step_ && memory_.runs > 0; ++line) {
+      __builtin_prefetch(memory_.data + at_most(offset_, memory_.run_bytes - 1), 0, 2);
+      if (offset_ < memory_.run_bytes) {
+        offset_ += kCacheLine;
+      } else {
+        offset_ = 0;
+        memory_.data += memory_.stride_bytes;
+        --memory_.runs;
+      }
+    }
+  }
+
+ private:
+  Upcoming memory_;
+  int64_t lines_per_step_;
+  int64_t offset_ = 0;
+};
+
+/// The last columns of a strip, which end inside a vector.
+template <class T>
+void multiply_ragged_tile(const Gemm& product, const Tile<T>& tile, int64_t rows, int64_t columns) {
+  alignas(kVectorBytes) T sums[kTileRows * kPanelWidth<T>];
+  const Tile<T> plain{tile.depth,        tile.a, tile.a_row_stride, tile.a_column_stride, tile.b,
+                      tile.b_row_stride, sums,   kPanelWidth<T>};
+  multiply_tile(plain, rows, columns / Vec<T>::size + 1);
+  Gemm part = product;
+  part.m = rows;
+  part.n = columns;
+  part.c.data = tile.c;
+  part.addend.data = tile.addend;
+  finish<T>(part, {sums, kPanelWidth<T>, 1}, 1);
+}
+
+// A strip of a stays in the first-level cache while the panels stream past it from the second.
+template <class T>
+void multiply_packed(const Gemm& product, const Upcoming& upcoming) {
+  constexpr int64_t kWidth = kPanelWidth<T>;
+  constexpr int64_t kSize = sizeof(T);
+  const auto* a = static_cast<const T*>(product.a.data);
+  const auto* addend = product.beta == 0 ? nullptr : static_cast<const T*>(product.addend.data);
+  Tile<T> tile{.depth = product.k,
+               .a_row_stride = product.a.row_stride,
+               .a_column_stride = product.a.column_stride,
+               .b_row_stride = product.b.row_stride,
+               .c_row_stride = product.c.row_stride,
+               .addend_row_stride = product.addend.row_stride,
+               .addend_column_stride = product.addend.column_stride,
+               .alpha = static_cast<T>(product.alpha),
+               .beta = static_cast<T>(product.beta),
+               .activation = product.activation};
+  const int64_t panels = (product.n + kWidth - 1) / kWidth;
+  Prefetcher next_block(upcoming, panels * ((product.m + kTileRows - 1) / kTileRows));
+
+  for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
+    rows = strip_height(product.m - row, kTileRows);
+    tile.a = a + row * tile.a_row_stride;
+    const int64_t next_rows = tile.a_column_stride == 1 ? at_most(product.m - row - rows, kTileRows) : 0;
+    Prefetcher next_strip({reinterpret_cast<const char*>(tile.a + rows * tile.a_row_stride), next_rows,
+                           product.k * kSize, tile.a_row_stride * kSize},
+                          panels);
+    for (int64_t column = 0; column < product.n; column += kWidth) {
+      const int64_t columns = at_most(product.n - column, kWidth);
+      tile.b = static_cast<const T*>(product.b.data) + column * product.k;
+      tile.c = static_cast<T*>(product.c.data) + row * tile.c_row_stride + column;
+      if (addend != nullptr) tile.addend = addend + row * tile.addend_row_stride + column * tile.addend_column_stride;
+      for (int64_t i = 0; i < rows; ++i) {
+        RUSH_UNROLLED_FOR (int64_t j = kWidth - 1; j >= 0; j -= kCacheLine / kSize) {
+          __builtin_prefetch(tile.c + i * tile.c_row_stride + j, 1);
+        }
+      }
+      next_strip.step();
+      next_block.step();
+      if (columns % Vec<T>::size == 0) {
+        multiply_tile(tile, rows, columns / Vec<T>::size);
+      } else {
+        multiply_ragged_tile(product, tile, rows, columns);
+      }
+    }
+  }
+}
+
+// Products with few rows, which read b once and where it lies
+
+/// Adds each vector's lanes to one of four consecutive totals.
+template <class T>
+RUSH_SIMD_INLINE void add_lane_sums(T* totals, const Vec<T> (&sums)[kDotColumns]) {
+  using V = Vec<T>;
+  using shuffles::apply;
+  using shuffles::SwapLanes;
+  using shuffles::ZipBlocks;
+  const auto pair = [](V x, V y) { return apply<ZipBlocks<1, 0>>(x, y) + apply<ZipBlocks<1, 1>>(x, y); };
+  const V low = pair(sums[0], sums[1]);
+  const V high = pair(sums[2], sums[3]);
+  if constexpr (V::size == 2) {
+    (V::load(totals) + low).store(totals);
+    (V::load(totals + 2) + high).store(totals + 2);
+  } else {
+    V all = apply<ZipBlocks<2, 0>>(low, high) + apply<ZipBlocks<2, 1>>(low, high);
+    if constexpr (V::size > 8) all += apply<SwapLanes<8>>(all, all);
+    if constexpr (V::size > 4) all += apply<SwapLanes<4>>(all, all);
+    using Quad = native::Vector<T, 4>;
+    const Quad total = native::load<Quad>(totals) + __builtin_shufflevector(all.lanes, all.lanes, 0, 1, 2, 3);
+    std::memcpy(totals, &total, sizeof(total));
+  }
+}
+
+constexpr int kDotRows = kTileVectors == 4 ? 4 : 3;
+
+template <class S, int kRows>
+void add_dot_tile(const ThinProduct& product, const Compute<S>* a, const S* b, Compute<S>* totals) {
+  using V = VecFor<S>;
+  const int64_t a_stride = product.a.row_stride;
+  const int64_t b_stride = product.b.column_stride;
+  V sums[kRows][kDotColumns];
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) sums[i][j] = 0;
+  }
+  const auto add = [&](auto load) __attribute__((always_inline)) {
+    V rows[kRows];
+    RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) rows[i] = load(a + i * a_stride);
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) {
+      const V column = load(b + j * b_stride);
+      RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) sums[i][j] = fma(rows[i], column, sums[i][j]);
+    }
+  };
+  int64_t left = product.k;
+  for (; left >= V::size; left -= V::size, a += V::size, b += V::size) {
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) __builtin_prefetch(b + (kDotColumns + j) * b_stride);
+    add([](const auto* source) { return V::load(source); });
+  }
+  if (left > 0) add([left](const auto* source) { return V::load(source, left); });
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) add_lane_sums(totals + i * product.sums.row_stride, sums[i]);
+}
+
+template <class S>
+Compute<S> dot(const Compute<S>* a, const S* b, int64_t count) {
+  using V = VecFor<S>;
+  V sums[4] = {0, 0, 0, 0};
+  int64_t p = 0;
+  for (; p + 4 * V::size <= count; p += 4 * V::size) {
+    RUSH_UNROLLED_FOR (int j = 0; j < 4; ++j) {
+      sums[j] = fma(V::load(a + p + j * V::size), V::load(b + p + j * V::size), sums[j]);
+    }
+  }
+  for (; p < count; p += V::size)
+    sums[0] = fma(load_some(a + p, 1, count - p), load_some(b + p, 1, count - p), sums[0]);
+  return horizontal_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+template <class S>
+void add_dot_products(const ThinProduct& product) {
+  using T = Compute<S>;
+  static constexpr decltype(&add_dot_tile<S, 1>) kTiles[] = {add_dot_tile<S, 1>, add_dot_tile<S, 2>, add_dot_tile<S, 3>,
+                                                             add_dot_tile<S, kDotRows>};
+  const auto* a = static_cast<const T*>(product.a.data);
+  const auto* b = static_cast<const S*>(product.b.data);
+  auto* sums = static_cast<T*>(product.sums.data);
+  const int64_t b_stride = product.b.column_stride;
+  int64_t column = 0;
+  for (; column + kDotColumns <= product.n; column += kDotColumns) {
+    for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
+      rows = strip_height(product.m - row, kDotRows);
+      kTiles[rows - 1](product, a + row * product.a.row_stride, b + column * b_stride,
+                       sums + row * product.sums.row_stride + column);
+    }
+  }
+  for (; column < product.n; ++column) {
+    for (int64_t row = 0; row < product.m; ++row) {
+      sums[row * product.sums.row_stride + column] +=
+          dot(a + row * product.a.row_stride, b + column * b_stride, product.k);
+    }
+  }
+}
+
+/// Sweeps along `depth` rows of b, for `columns` that are a multiple of the panel's width.
+template <class S, int kRows>
+void add_scaled_band(const ThinProduct& product, const Compute<S>* a, const S* b, Compute<S>* totals, int64_t depth,
+                     int64_t columns) {
+  using V = VecFor<S>;
+  const int64_t a_stride = product.a.row_stride;
+  const int64_t b_stride = product.b.row_stride;
+  const int64_t totals_stride = product.sums.row_stride;
+  for (int64_t column = 0; column < columns; column += kPanelWidth<Compute<S>>) {
+    V sums[kRows][kTileVectors];
+    RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+      RUSH_UNROLLED_FOR (int j = 0; j < kTileVectors; ++j) sums[i][j] = 0;
+    }
+    const S* row = b + column;
+    for (int64_t p = 0; p < depth; ++p, row += b_stride) {
+      RUSH_UNROLLED_FOR (int64_t j = 0; j < kPanelWidth<Compute<S>>; j += kCacheLine / sizeof(S)) {
+        __builtin_prefetch(row + depth * b_stride + j);
+      }
+      add_outer_product(sums, a + p, a_stride, row);
+    }
+    RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+      RUSH_UNROLLED_FOR (int j = 0; j < kTileVectors; ++j) {
+        Compute<S>* total = totals + i * totals_stride + column + j * V::size;
+        (V::load(total) + sums[i][j]).store(total);
+      }
+    }
+  }
+}
+
+template <class S>
+void add_scaled_rows(const ThinProduct& product) {
+  using T = Compute<S>;
+  using V = Vec<T>;
+  static constexpr decltype(&add_scaled_band<S, 1>) kBands[kTileRows] = {add_scaled_band<S, 1>, add_scaled_band<S, 2>,
+                                                                         add_scaled_band<S, 3>, add_scaled_band<S, 4>,
+                                                                         add_scaled_band<S, 5>, add_scaled_band<S, 6>};
+  const int64_t b_stride = product.b.row_stride;
+  // Each row of a band is a stream for the memory system to follow, and each band is a pass over the sums.
+  const int64_t band = b_stride <= 4 * kPanelWidth<T> ? 32 : product.m == 1 ? 4 : 8;
+  const int64_t whole = product.n - product.n % kPanelWidth<T>;
+  for (int64_t first = 0; first < product.k; first += band) {
+    const int64_t depth = at_most(product.k - first, band);
+    const T* a = static_cast<const T*>(product.a.data) + first;
+    const S* b = static_cast<const S*>(product.b.data) + first * b_stride;
+    auto* sums = static_cast<T*>(product.sums.data);
+    for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
+      rows = strip_height(product.m - row, kTileRows);
+      kBands[rows - 1](product, a + row * product.a.row_stride, b, sums + row * product.sums.row_stride, depth, whole);
+    }
+    for (int64_t column = whole; column < product.n; column += V::size) {
+      for (int64_t row = 0; row < product.m; ++row) {
+        V sum = 0;
+        for (int64_t p = 0; p < depth; ++p) {
+          const V factor = read(a + row * product.a.row_stride + p);
+          sum = fma(factor, load_some(b + p * b_stride + column, 1, product.n - column), sum);
+        }
+        T* total = sums + row * product.sums.row_stride + column;
+        (V::load(total) + sum).store(total);
+      }
+    }
+  }
+}
+
+template <class T>
+void multiply_small(const Gemm& product, int64_t first_batch, int64_t end_batch) {
+  using V = Vec<T>;
+  const InputMatrix& a = product.a;
+  const InputMatrix& b = product.b;
+  V panel[kMostSmallDepth];
+  for (int64_t batch = first_batch; batch < end_batch; ++batch) {
+    for (int64_t column = 0; column < product.n; column += V::size) {
+      const T* source = static_cast<const T*>(b.data) + batch * b.batch_stride + column * b.column_stride;
+      const int64_t columns = product.n - column;
+      if (b.column_stride != 1 && b.row_stride == 1) {
+        pack_by_columns(reinterpret_cast<T*>(panel), V::size, source, b.column_stride, product.k, columns);
+      } else {
+        for (int64_t p = 0; p < product.k; ++p)
+          panel[p] = load_some(source + p * b.row_stride, b.column_stride, columns);
+      }
+      for (int64_t row = 0; row < product.m; ++row) {
+        const T* factors = static_cast<const T*>(a.data) + batch * a.batch_stride + row * a.row_stride;
+        V sum = 0;
+        for (int64_t p = 0; p < product.k; ++p) sum = fma(V(read(factors + p * a.column_stride)), panel[p], sum);
+        finish_vector<T>(product, sum, batch, row, column);
+      }
+    }
+  }
+}
+
+template <class S>
+constexpr GemmKernels kKernels = {.lanes = VecFor<S>::size,
+                                  .panel_width = kPanelWidth<Compute<S>>,
+                                  .pack = pack<S>,
+                                  .multiply_packed = multiply_packed<Compute<S>>,
+                                  .add_dot_products = add_dot_products<S>,
+                                  .add_scaled_rows = add_scaled_rows<S>,
+                                  .finish = finish<S>,
+                                  .multiply_small = HalfType<S> ? nullptr : multiply_small<Compute<S>>};
+
+}  // namespace
+
+template <class T>
+void multiply_panel(Tile<T> tile, int64_t rows, int64_t vectors) {
+  while (rows > 0) {
+    const int64_t height = strip_height(rows, kTileRows);
+    multiply_tile(tile, height, vectors);
+    rows -= height;
+    tile.a += height * tile.a_row_stride;
+    tile.c += height * tile.c_row_stride;
+    if (tile.addend != nullptr) tile.addend += height * tile.addend_row_stride;
+  }
+}
+template void multiply_panel(Tile<float>, int64_t, int64_t);
+template void multiply_panel(Tile<double>, int64_t, int64_t);
+
+const GemmKernels& gemm_kernels(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return kKernels<Float16>;
+    case DType::BFloat16: return kKernels<BFloat16>;
+    case DType::Float32: return kKernels<float>;
+    case DType::Float64: return kKernels<double>;
+    default: fail_for_dtype("gemm", dtype);
+  }
+}
+
+}  // namespace rush::cpu::RUSH_ISA
