@@ -4,7 +4,7 @@ namespace rush {
 
 /// What the core asks of the language that embeds it. The defaults suit a plain C++ program.
 struct Host {
-  /// Take and drop a reference to a host object. Any thread may call them.
+  /// Take and drop a reference to a host object. See Note [Host objects].
   void (*retain)(void* object);
   void (*release)(void* object);
   /// Let the host's other threads run, and stop them again. resume() gets what suspend() returned.
