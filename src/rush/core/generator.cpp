@@ -1,0 +1,129 @@
+#include "rush/core/generator.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+namespace rush {
+namespace {
+
+constexpr int kWords = MersenneTwister::kWords;
+
+/// The bytes of get_state(). Checkpoints hold them, so the unused fields keep their places.
+struct SavedState {
+  uint64_t seed;
+  int32_t draws_to_twist;  // Counting the draw that twists.
+  int32_t is_seeded;
+  uint64_t position;
+  uint64_t words[kWords];
+  double unused_before;
+  double spare_normal;
+  double unused_after;
+  int32_t has_spare_normal;
+  int32_t unused_tail[3];
+};
+static_assert(sizeof(SavedState) == 5056);
+
+constexpr uint32_t twisted(uint32_t word, uint32_t following, uint32_t distant) {
+  const uint32_t joined = (word & 0x80000000U) | (following & 0x7fffffffU);
+  return distant ^ (joined >> 1) ^ (-(following & 1U) & 0x9908b0dfU);
+}
+
+uint64_t unpredictable_seed() {
+  uint64_t seed = 0;
+  check(getentropy(&seed, sizeof(seed)) == 0, "the operating system gave no entropy for a random seed");
+  return seed;
+}
+
+}  // namespace
+
+MersenneTwister::MersenneTwister(uint32_t seed) {
+  words_[0] = seed;
+  for (uint32_t i = 1; i < kWords; ++i) words_[i] = 1812433253U * (words_[i - 1] ^ (words_[i - 1] >> 30)) + i;
+}
+
+void MersenneTwister::twist() {
+  constexpr int kAhead = 397;
+  constexpr int kBehind = kWords - kAhead;
+  for (int i = 0; i < kBehind; ++i) words_[i] = twisted(words_[i], words_[i + 1], words_[i + kAhead]);
+  for (int i = kBehind; i < kWords - 1; ++i) words_[i] = twisted(words_[i], words_[i + 1], words_[i - kBehind]);
+  words_[kWords - 1] = twisted(words_[kWords - 1], words_[0], words_[kAhead - 1]);
+  position_ = 0;
+  unused_ = kWords;
+}
+
+void MersenneTwister::fill(uint32_t* __restrict draws, int64_t count) {
+  while (count > 0) {
+    if (unused_ == 0) twist();
+    const int run = count < unused_ ? static_cast<int>(count) : unused_;
+    const uint32_t* words = words_ + position_;
+    for (int i = 0; i < run; ++i) draws[i] = temper(words[i]);
+    position_ += run;
+    unused_ -= run;
+    draws += run;
+    count -= run;
+  }
+}
+
+void Generator::manual_seed(uint64_t seed) {
+  const std::lock_guard lock(mutex_);
+  seed_ = seed;
+  engine_ = MersenneTwister(static_cast<uint32_t>(seed));
+  spare_normal_.reset();
+}
+
+uint64_t Generator::seed() {
+  const uint64_t chosen = unpredictable_seed();
+  manual_seed(chosen);
+  return chosen;
+}
+
+uint64_t Generator::initial_seed() const {
+  const std::lock_guard lock(mutex_);
+  return seed_;
+}
+
+Tensor Generator::state() const {
+  SavedState saved{};
+  {
+    const std::lock_guard lock(mutex_);
+    saved.seed = seed_;
+    saved.draws_to_twist = engine_.unused_ + 1;
+    saved.is_seeded = 1;
+    saved.position = engine_.position_;
+    for (int i = 0; i < kWords; ++i) saved.words[i] = engine_.words_[i];
+    saved.spare_normal = spare_normal_.value_or(0);
+    saved.has_spare_normal = spare_normal_.has_value() ? 1 : 0;
+  }
+  Tensor bytes = Tensor::allocate({sizeof(saved)}, DType::UInt8);
+  std::memcpy(bytes.mutable_data(), &saved, sizeof(saved));
+  return bytes;
+}
+
+void Generator::set_state(const Tensor& state) {
+  check<ErrorKind::Type>(state.dtype() == DType::UInt8 && state.device() == kCPU,
+                         "RNG state must be a torch.ByteTensor");
+  check(state.is_contiguous(), "RNG state must be contiguous");
+  SavedState saved;
+  check(state.numel() == sizeof(saved),
+        "Expected a CPUGeneratorImplState of size {} but found the input RNG state size to be {}", sizeof(saved),
+        state.numel());
+  std::memcpy(&saved, state.data(), sizeof(saved));
+  check(saved.is_seeded != 0 && saved.draws_to_twist > 0 && saved.position <= kWords &&
+            saved.position + saved.draws_to_twist - 1 <= kWords,
+        "Invalid mt19937 state");
+
+  const std::lock_guard lock(mutex_);
+  seed_ = saved.seed;
+  engine_.unused_ = saved.draws_to_twist - 1;
+  engine_.position_ = static_cast<int>(saved.position);
+  for (int i = 0; i < kWords; ++i) engine_.words_[i] = static_cast<uint32_t>(saved.words[i]);
+  spare_normal_ = saved.has_spare_normal != 0 ? std::optional(saved.spare_normal) : std::nullopt;
+}
+
+Generator& default_generator() {
+  static Generator generator(unpredictable_seed());
+  return generator;
+}
+
+}  // namespace rush
