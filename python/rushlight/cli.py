@@ -1,0 +1,80 @@
+"""The `rushlight` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from rushlight import compat, version
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+USAGE = """\
+usage: rushlight run [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
+       rushlight --version
+
+run    Does what `python` does with the same arguments, except that `import torch` gives Rushlight,
+       in the program and in the Python processes that it starts."""
+
+
+def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] = ()) -> int:
+    """Returns the exit status. `run` does not return, because the program takes this process's place."""
+    # Everything after `run` is Python's to parse, and importing argparse would delay every launch.
+    match list(sys.argv[1:] if arguments is None else arguments):
+        case ["-h" | "--help"] | ["run", "-h" | "--help"]:
+            print(USAGE)
+            return 0
+        case ["-V" | "--version"]:
+            print(f"rushlight {version.rushlight} (PyTorch API {version.__version__})")
+            return 0
+        case ["run", *python_arguments]:
+            return _run([*python_options, *python_arguments])
+        case [unknown, *_]:
+            print(f"rushlight: unknown command {unknown!r}", file=sys.stderr)
+    print(USAGE, file=sys.stderr)
+    return 2
+
+
+def options_before_module() -> list[str]:
+    """The `-u` of `python -u -m rushlight`."""
+    options = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    if options[-1:] == ["rushlight"]:
+        options.pop()
+    if not options:
+        return []
+    letters = options.pop().partition("m")[0]  # The -m may end a cluster, as in -um.
+    return options if letters == "-" else [*options, letters]
+
+
+def _run(python_arguments: list[str]) -> int:
+    for letter in _option_letters(python_arguments):
+        if letter in "EIS":
+            print(f"rushlight: -{letter} would stop Python from loading the alias for `torch`", file=sys.stderr)
+            return 2
+    compat.reach_child_processes()
+    # A fresh interpreter in the same process leaves no trace in tracebacks, `__main__`, signals or the exit status.
+    os.execv(sys.executable, [sys.executable, *python_arguments])
+
+
+def _option_letters(python_arguments: list[str]) -> str:
+    """The one-letter switches that the interpreter takes for itself."""
+    letters = ""
+    remaining = iter(python_arguments)
+    for argument in remaining:
+        if argument in ("-", "--") or not argument.startswith("-"):
+            break
+        if argument == "--check-hash-based-pycs":
+            next(remaining, None)
+        if argument.startswith("--"):
+            continue
+        for end, letter in enumerate(argument[1:], start=2):
+            if letter in "cm":
+                return letters
+            if letter in "WX":
+                if end == len(argument):
+                    next(remaining, None)
+                break
+            letters += letter
+    return letters

@@ -1,0 +1,87 @@
+"""The names that exist only so that libraries can be imported, and only after `install()`.
+
+Each is a class, so it can appear in annotations, in `isinstance` and as a base. Calling it raises NotImplementedError.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+
+from rushlight.compat.names import is_within, to_torch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any, NoReturn
+
+# A module that is named here and does not exist is made up, with its parents.
+PLACEHOLDERS = {
+    "torch": "SymBool SymFloat SymInt compile",
+    "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+    "torch._subclasses": "FakeTensor",
+    "torch.amp": "GradScaler",
+    "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
+    "torch.distributed.tensor": "DTensor",
+    "torch.distributed.tensor.device_mesh": "DeviceMesh",
+    "torch.fx": "GraphModule Proxy",
+    "torch.jit": "ScriptModule load save script trace",
+    "torch.nn.attention.flex_attention": (
+        "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
+    ),
+}
+
+
+class Placeholder:
+    _full_name = ""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"Rushlight does not implement {cls._full_name}; the name exists only so that libraries can be imported"
+        )
+
+
+def _is_listed(module_name: str) -> bool:
+    return any(is_within(listed, module_name) for listed in PLACEHOLDERS)
+
+
+def find_spec(name: str) -> ModuleSpec | None:
+    if not _is_listed(to_torch(name)):
+        return None
+    return ModuleSpec(name, _EmptyLoader(), origin="placeholder", is_package=True)  # type: ignore[arg-type]
+
+
+class _EmptyLoader:
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def attach(module: ModuleType) -> None:
+    """Makes the module's placeholders appear on first use. A real name always wins."""
+    module_name = to_torch(module.__name__)
+    if not _is_listed(module_name):
+        return
+    namespace = vars(module)
+    find_real = namespace.get("__getattr__")
+
+    def find(name: str) -> Any:
+        full_name = f"{module_name}.{name}"
+        if find_real is not None:
+            try:
+                return find_real(name)
+            except AttributeError as error:
+                if name not in str(error):  # A fault in a module that was loading, and not a missing name.
+                    raise
+        if name in PLACEHOLDERS.get(module_name, "").split():
+            placeholder = type(name, (Placeholder,), {"__module__": module_name, "_full_name": full_name})
+            return namespace.setdefault(name, placeholder)
+        if _is_listed(full_name):
+            return import_module(f"{module.__name__}.{name}")
+        raise AttributeError(f"module {module_name!r} has no attribute {name!r}", name=name, obj=module)
+
+    namespace["__getattr__"] = find
+    if any(listed.startswith(module_name + ".") for listed in PLACEHOLDERS):
+        namespace.setdefault("__path__", [])  # Only a package can have submodules.

@@ -1,0 +1,115 @@
+"""Moves bytes between files and storages, and says what is wrong with a file that cannot be loaded."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import pickle
+import stat
+from collections.abc import Iterator
+from typing import IO
+
+import rushlight as torch
+
+_CHUNK_BYTES = 1 << 20  # Small enough to be still in cache when its checksum is taken.
+
+
+class BadCheckpointError(pickle.UnpicklingError, RuntimeError):
+    """PyTorch raises one of these two types or the other, depending on where it happens to stumble."""
+
+
+def damaged(file: IO[bytes], cause: object) -> BadCheckpointError:
+    return BadCheckpointError(f"{_name(file)} is truncated or damaged: {cause}")
+
+
+def _name(file: IO[bytes]) -> str:
+    name = getattr(file, "name", None)
+    return name if isinstance(name, str) else "The checkpoint"
+
+
+def peek(file: IO[bytes]) -> bytes:
+    position = file.tell()
+    start = file.read(64)
+    if not isinstance(start, bytes):
+        raise TypeError(f"{_name(file)} is open as text; open it with mode 'rb'")
+    file.seek(position)
+    return start
+
+
+def is_safetensors(start: bytes) -> bool:
+    return start[4:9] == b"\0\0\0\0{"
+
+
+def wrong_format(file: IO[bytes], start: bytes) -> Exception:
+    if not start:
+        return EOFError(f"Ran out of input: {_name(file)} is empty, or is positioned at its end")
+    if start.startswith(b"version https://git-lfs"):
+        kind = "is a Git LFS pointer; fetch the real file with `git lfs pull`"
+    elif start.lstrip().startswith(b"<"):
+        kind = "is a web page, probably the error page of a failed download"
+    elif is_safetensors(start):
+        kind = "is a safetensors file; read it with safetensors.torch.load_file"
+    elif start.startswith(b"\x93NUMPY"):
+        kind = "is a NumPy array; read it with numpy.load"
+    elif start.startswith(b"\x1f\x8b"):
+        kind = "is compressed with gzip; decompress it first"
+    elif start.startswith(b"\x80"):
+        kind = "looks like a plain pickle; read it with pickle.load if you trust it"
+    else:
+        kind = f"starts with {start[:16]!r}"
+    return BadCheckpointError(f"{_name(file)} is not a checkpoint written by torch.save: it {kind}")
+
+
+def chunks(storage: torch.UntypedStorage, *, writable: bool = False) -> Iterator[memoryview]:
+    memory = storage._memory(writable)
+    return (memory[start : start + _CHUNK_BYTES] for start in range(0, len(memory), _CHUNK_BYTES))
+
+
+def read_exactly(source: IO[bytes], target: memoryview) -> None:
+    while target:
+        if hasattr(source, "readinto"):
+            count = source.readinto(target)
+        else:
+            count = len(data := source.read(len(target)))
+            target[:count] = data
+        if not count:
+            raise EOFError("it ends in the middle of a tensor's data")
+        target = target[count:]
+
+
+def bytes_left(file: IO[bytes]) -> int:
+    position = file.tell()
+    file.seek(0, os.SEEK_END)
+    end = file.tell()
+    file.seek(position)
+    return end - position
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` only if the block succeeds."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+        with open(path, "wb") as file:
+            yield file
+        return
+
+    target = os.path.realpath(path)
+    folder, is_overwrite = os.path.dirname(target), os.path.exists(target)
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"Parent directory {os.path.dirname(path)} does not exist.")
+    if not os.access(target if is_overwrite else folder, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
+    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            if is_overwrite:
+                os.chmod(partial, stat.S_IMODE(os.stat(target).st_mode))
+            yield file
+            if is_overwrite:  # Or a power cut just after the rename could lose both files.
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)

@@ -1,0 +1,119 @@
+"""The pickle inside a checkpoint. It holds everything but the storages, to which it refers by key."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import IO, Any
+
+import rushlight as torch
+from rushlight import compat
+from rushlight.compat.names import to_rushlight, to_torch
+from rushlight.serialization._locations import location_tag
+from rushlight.serialization._weights_only import WeightsOnlyUnpickler
+from rushlight.storage import LEGACY_CLASSES, TypedStorage, UntypedStorage
+
+
+@dataclass(frozen=True)
+class StorageRecord:
+    key: str
+    dtype: torch.dtype
+    count: int
+    location: str
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+
+class _TranslatingPickler(pickle._Pickler):
+    """Writes PyTorch's names for our classes while they still go by their own. The C pickler has no hook for that."""
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        name = name or obj.__qualname__
+        module = pickle.whichmodule(obj, name)  # type: ignore[attr-defined]
+        if to_torch(module) == module or "." in name:
+            super().save_global(obj, name)  # type: ignore[misc]
+            return
+        self.write(pickle.GLOBAL + f"{to_torch(module)}\n{name}\n".encode())  # type: ignore[attr-defined]
+        self.memoize(obj)  # type: ignore[attr-defined]
+
+    dispatch = {**pickle._Pickler.dispatch, FunctionType: save_global}  # noqa: RUF012
+
+
+@dataclass
+class Writer:
+    pickle_module: Any
+    protocol: int
+    records: dict[int, tuple[StorageRecord, UntypedStorage]] = field(default_factory=dict)
+
+    def dumps(self, obj: object, *, reference_tail: tuple[None, ...] = ()) -> bytes:
+        """Also fills `records`, in the order of first use."""
+        needs_translation = self.pickle_module is pickle and not compat.is_installed()
+        base: Any = _TranslatingPickler if needs_translation else self.pickle_module.Pickler
+        refer = self._refer
+
+        class Pickler(base):
+            def persistent_id(self, value: object) -> tuple[Any, ...] | None:
+                return refer(value) + reference_tail if isinstance(value, (TypedStorage, UntypedStorage)) else None
+
+        stream = io.BytesIO()
+        Pickler(stream, protocol=self.protocol).dump(obj)
+        return stream.getvalue()
+
+    def _refer(self, value: TypedStorage | UntypedStorage) -> tuple[Any, ...]:
+        storage = value.untyped()
+        kind: Any = LEGACY_CLASSES.get(value.dtype) if isinstance(value, TypedStorage) else None
+        dtype = torch.uint8 if kind is None else kind.dtype
+        record = StorageRecord(str(len(self.records)), dtype, storage.nbytes() // dtype.itemsize, location_tag(storage))
+        known = self.records.get(storage._cdata)
+        if known is None or known[0].dtype != dtype:
+            if known is not None and storage.nbytes():
+                raise RuntimeError(
+                    "Cannot save multiple tensors or storages that view the same data as different types "
+                    f"({known[0].dtype} and {dtype}); clone one of them"
+                )
+            # A second view of no bytes gets a record of its own, under a key that no address can be.
+            known = self.records[storage._cdata if known is None else -len(self.records)] = (record, storage)
+        return "storage", kind or UntypedStorage, known[0].key, known[0].location, known[0].count
+
+
+@dataclass
+class Reader:
+    pickle_module: Any  # None for a load of weights only.
+    options: dict[str, Any]
+
+    def load(self, stream: IO[bytes], fetch: Callable[[StorageRecord], UntypedStorage]) -> Any:
+        """Calls `fetch` once for each storage."""
+        storages: dict[str, UntypedStorage] = {}
+        base: Any = WeightsOnlyUnpickler if self.pickle_module is None else self.pickle_module.Unpickler
+
+        class Unpickler(base):
+            def find_class(self, module: str, name: str) -> Any:
+                return super().find_class(to_rushlight(module), name)
+
+            def persistent_load(self, reference: Any) -> Any:
+                if reference[0] == "module":  # The legacy format stores a module's class beside its source.
+                    return reference[1]
+                record = _parse(reference)
+                if record.key not in storages:
+                    storages[record.key] = fetch(record)
+                return TypedStorage(wrap_storage=storages[record.key], dtype=record.dtype)
+
+        try:
+            return Unpickler(stream, **self.options).load()
+        finally:
+            storages.clear()  # The class above is garbage only after a collection, and must not keep the data.
+
+
+def _parse(reference: Any) -> StorageRecord:
+    match reference:
+        case ("storage", type() as kind, str(key), str(location), int(count), *tail) if count >= 0 and not any(tail):
+            if kind is UntypedStorage:
+                return StorageRecord(key, torch.uint8, count, location)
+            if kind in LEGACY_CLASSES.values():
+                return StorageRecord(key, kind.dtype, count, location)  # type: ignore[attr-defined]
+    raise pickle.UnpicklingError(f"the checkpoint refers to a storage as {reference!r:.200}, which is not understood")

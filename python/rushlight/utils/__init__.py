@@ -1,0 +1,5 @@
+"""Data loading, activation checkpointing and other tools beside the tensor library."""
+
+from rushlight._lazy import lazy_exports
+
+lazy_exports(globals(), {}, submodules=["_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "hooks"])
