@@ -24,6 +24,7 @@ if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/options.cmake)
+include(cmake/codegen.cmake)
 include(cmake/core.cmake)
 
 if(RUSH_TESTS)

@@ -5,13 +5,13 @@ file(GLOB_RECURSE RUSH_SOURCES CONFIGURE_DEPENDS src/rush/*.cpp)
 file(GLOB RUSH_SIMD_SOURCES CONFIGURE_DEPENDS src/rush/cpu/kernels_simd/*.cpp)
 list(FILTER RUSH_SOURCES EXCLUDE REGEX "/kernels_simd/")
 
-add_library(rush_common OBJECT ${RUSH_SOURCES})
+add_library(rush_common OBJECT ${RUSH_SOURCES} ${RUSH_TABLE_SOURCES})
 target_link_libraries(rush_common PRIVATE rush_options)
 set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common>)
 
 # The order of the objects matters: see Note [Instruction sets].
 foreach(isa ${RUSH_ISAS})
-  add_library(rush_${isa} OBJECT ${RUSH_SIMD_SOURCES})
+  add_library(rush_${isa} OBJECT ${RUSH_SIMD_SOURCES} ${RUSH_LOOP_SOURCES})
   target_link_libraries(rush_${isa} PRIVATE rush_options)
   target_compile_options(rush_${isa} PRIVATE ${RUSH_FLAGS_${isa}})
   target_compile_definitions(rush_${isa} PRIVATE RUSH_ISA=${isa} RUSH_VECTOR_BYTES=${RUSH_VECTOR_BYTES_${isa}})

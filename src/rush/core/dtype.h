@@ -117,6 +117,15 @@ inline constexpr DTypeSet kFloat8Types = DTypeSet::between(DType::Float8E4M3FN, 
 inline constexpr DTypeSet kComplexTypes = DTypeSet::between(DType::Complex32, DType::Complex128);
 inline constexpr DTypeSet kAllTypes = DTypeSet::between(DType::Bool, DType::Complex128);
 
+/// The types that the members of `dtypes` are computed in.
+constexpr DTypeSet compute_types(DTypeSet dtypes) {
+  DTypeSet result;
+  for (int i = 0; i < kDTypeCount; ++i) {
+    if (dtypes.contains(static_cast<DType>(i))) result.bits |= 1U << static_cast<int>(kDTypeTraits[i].compute);
+  }
+  return result;
+}
+
 /// The narrowest dtype that stands for both. Throws for the pairs that have none, such as uint64 and int8.
 DType promote_types(DType a, DType b);
 

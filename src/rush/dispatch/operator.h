@@ -52,7 +52,7 @@ enum class Backend : uint8_t { Cpu, Cuda, Meta };
 enum Exposure : uint8_t { kInTorch = 1, kAsMethod = 2, kInNn = 4, kInLinalg = 8, kInSpecial = 16, kInFft = 32 };
 
 struct Operator;
-struct Derivative;   // autograd/derivative.h
+struct Derivative;   // dispatch/derivative.h
 struct Elementwise;  // ops/elementwise.h
 struct Structured;   // ops/structured.h
 
@@ -62,10 +62,11 @@ using Kernel = void (*)(const Operator& op, const Value* arguments, Results& res
 struct Operator {
   // Sets of arguments have one bit for each position.
   uint32_t tensor_arguments = 0;
-  uint32_t written_arguments = 0;
-  KeySet layers = 0;            // Those that have something to do for this operator; none for a composite.
-  KeySet required_layers = 0;   // Those that run whatever the arguments are.
-  int8_t device_argument = -1;  // In a factory.
+  uint32_t versioned_arguments = 0;  // Those that the schema marks as written.
+  uint32_t written_arguments = 0;    // Those that really are, such as running statistics too.
+  KeySet layers = 0;                 // Those that have something to do for this operator; none for a composite.
+  KeySet required_layers = 0;        // Those that run whatever the arguments are.
+  int8_t device_argument = -1;       // In a factory.
   Variant variant = Variant::Functional;
   ReturnType return_type = ReturnType::None;
   uint8_t return_count = 0;

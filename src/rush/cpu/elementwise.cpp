@@ -1,0 +1,161 @@
+// The one driver of every element-wise formula. Inner loops only know packed values of a compute type; anything else
+// passes through blocks that stay in L1.
+#include "rush/ops/elementwise.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "rush/api/copies.h"
+#include "rush/cpu/convert.h"
+#include "rush/cpu/elementwise_loop.h"
+#include "rush/cpu/isa.h"
+#include "rush/cpu/strided_loop.h"
+
+namespace rush::cpu {
+namespace {
+
+constexpr int kMaxOperands = 6;
+constexpr int64_t kBlockBytes = 2048;
+
+template <class T>
+void splat_value(char* buffer, T value) {
+  for (size_t offset = 0; offset < kSplatBytes; offset += sizeof(T)) std::memcpy(buffer + offset, &value, sizeof(T));
+}
+
+void splat_element(char* buffer, DType dtype, const char* element, DType element_dtype) {
+  if (dtype == DType::Float32 && element_dtype == dtype) {
+    float value = 0;
+    std::memcpy(&value, element, sizeof value);
+    return splat_value(buffer, value);
+  }
+  convert(buffer, dtype, itemsize(dtype), element, element_dtype, 0, kSplatBytes / itemsize(dtype));
+}
+
+/// One call of a formula on the CPU. An operand is either a stream of elements or a splat of one value.
+class Evaluation {
+ public:
+  Evaluation(const ElementwisePlan& plan, const Value* arguments, const Tensor& out)
+      : plan_(plan), out_(out), count_(static_cast<int>(plan.formula->operands.size())) {
+    const auto dtype = static_cast<int>(plan.compute);
+    loop_ = plan.formula->loops[static_cast<int>(active_isa())]->by_dtype[dtype];
+    if (loop_ == nullptr) loop_ = plan.formula->loops[0]->by_dtype[dtype];
+    produced_ = plan.formula->rule == PromotionRule::Predicate ? DType::Bool : plan.compute;
+    is_direct_ = plan.is_packed && out.is_contiguous() && out.dtype() == produced_;
+    for (int i = 0; i < count_; ++i) {
+      const Value& value = arguments[plan.formula->operands[i].position];
+      if (value.is_tensor() && value.tensor().numel() > 1) {
+        streams_[i] = &value.tensor();
+        is_direct_ &= value.tensor().dtype() == plan.compute;
+        continue;
+      }
+      streams_[i] = nullptr;
+      splat(splats_[i], value);
+    }
+  }
+
+  void run() const {
+    // Transcendental functions pay for threads sooner.
+    const int64_t grain = plan_.formula->rule == PromotionRule::Float ? kGrain / 4 : kGrain;
+    if (is_direct_) return run_direct(grain);
+    StridedLoop loop(out_.sizes());
+    loop.add_output(out_);
+    for (int i = 0; i < count_; ++i) {
+      if (streams_[i] != nullptr) loop.add_input(*streams_[i]);
+    }
+    loop.for_each(
+        [this](char* const* data, const int64_t* strides, int64_t count) { run_blocks(data, strides, count); }, grain);
+  }
+
+ private:
+  void splat(char* buffer, const Value& value) const {
+    if (value.is_tensor() && value.tensor().dtype() == plan_.compute && plan_.common == plan_.compute) {
+      return splat_element(buffer, plan_.compute, value.tensor().data<char>(), plan_.compute);
+    }
+    const Scalar number =
+        value.is_tensor() ? Scalar::load(value.tensor().data(), value.tensor().dtype()) : operand_number(value);
+    if (plan_.common == DType::Float32 && number.kind() != Scalar::Kind::Int) {
+      return splat_value(buffer, static_cast<float>(number.real()));
+    }
+    // A half tensor equals 0.1 where it holds the half that is nearest to it.
+    const bool rounds = plan_.formula->rule == PromotionRule::Predicate && is_floating_or_complex(plan_.common);
+    const DType dtype = rounds ? plan_.common : plan_.compute;
+    alignas(16) char element[16];
+    number.store(element, dtype);
+    splat_element(buffer, plan_.compute, element, dtype);
+  }
+
+  void run_direct(int64_t grain) const {
+    LoopOperand starts[kMaxOperands];
+    for (int i = 0; i < count_; ++i) {
+      starts[i] = streams_[i] != nullptr ? LoopOperand{streams_[i]->data<char>(), 1} : LoopOperand{splats_[i], 0};
+    }
+    char* out = out_.mutable_data<char>();
+    if (out_.numel() <= grain) return loop_(out, starts, out_.numel());
+    parallel_for(out_.numel(), grain, [&](int64_t begin, int64_t end) {
+      LoopOperand operands[kMaxOperands];
+      for (int i = 0; i < count_; ++i) {
+        operands[i] = {starts[i].data + begin * starts[i].step * itemsize(plan_.compute), starts[i].step};
+      }
+      loop_(out + begin * itemsize(produced_), operands, end - begin);
+    });
+  }
+
+  void run_blocks(char* const* data, const int64_t* strides, int64_t count) const {
+    alignas(64) char blocks[kMaxOperands + 1][kBlockBytes];
+    const DType compute = plan_.compute;
+    const int64_t size = itemsize(compute);
+    const bool writes_directly = out_.dtype() == produced_ && (count == 1 || strides[0] == itemsize(produced_));
+    for (int64_t done = 0, length = 0; done < count; done += length) {
+      length = (count - done) * size <= kBlockBytes ? count - done : kBlockBytes / size;
+      LoopOperand operands[kMaxOperands];
+      for (int i = 0, stream = 0; i < count_; ++i) {
+        if (streams_[i] == nullptr) {
+          operands[i] = {splats_[i], 0};
+          continue;
+        }
+        const int64_t stride = strides[++stream];
+        const char* source = data[stream] + done * stride;
+        const DType dtype = streams_[i]->dtype();
+        operands[i] = {blocks[i], stride != 0 ? 1 : 0};
+        if (stride == 0) {
+          splat_element(blocks[i], compute, source, dtype);
+        } else if (stride == size && dtype == compute) {
+          operands[i].data = source;
+        } else {
+          convert(blocks[i], compute, size, source, dtype, stride, length);
+        }
+      }
+      char* target = data[0] + done * strides[0];
+      char* staged = blocks[kMaxOperands];
+      loop_(writes_directly ? target : staged, operands, length);
+      if (!writes_directly) convert(target, out_.dtype(), strides[0], staged, produced_, itemsize(produced_), length);
+    }
+  }
+
+  alignas(kSplatBytes) char splats_[kMaxOperands][kSplatBytes];
+  const Tensor* streams_[kMaxOperands];
+  const ElementwisePlan& plan_;
+  const Tensor& out_;
+  ElementwiseLoop loop_;
+  int count_;
+  DType produced_;  // What the loop writes.
+  bool is_direct_;  // The loop can run over the operands as they are.
+};
+
+void evaluate(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
+  if (out.numel() > 0) Evaluation(plan, arguments, out).run();
+}
+
+}  // namespace
+
+void elementwise_kernel(const Operator& op, const Value* arguments, Results& results) {
+  const ElementwisePlan plan(op, arguments);
+  if (op.variant == Variant::Functional)
+    return evaluate(plan, arguments, results.tensors.emplace_back(plan.allocate(kCPU)));
+  if (plan.can_write_directly()) return evaluate(plan, arguments, plan.target());
+  const Tensor aside = plan.allocate(kCPU);
+  evaluate(plan, arguments, aside);
+  copy_(plan.target(), aside);
+}
+
+}  // namespace rush::cpu

@@ -1,0 +1,65 @@
+// The two layers that keep aliasing honest for every operator: tracking and resolving.
+#include "rush/api/copies.h"
+#include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
+
+namespace rush {
+namespace {
+
+ViewOrigin origin_of_view(const Operator& op, const Tensor& parent) {
+  if (thread_state.inference_mode) return ViewOrigin::InferenceMode;
+  if (!thread_state.grad_enabled) return ViewOrigin::NoGrad;
+  return op.return_type == ReturnType::Tensor ? parent.impl()->view_origin : ViewOrigin::MultipleOutputs;
+}
+
+void link_views(const Operator& op, const Tensor& parent, TensorList& views) {
+  const ViewOrigin origin = origin_of_view(op, parent);
+  for (Tensor& view : views) {
+    if (view.is_same(parent)) view = parent.alias(parent.layout());
+    if (parent.is_inference()) continue;
+    TensorImpl& impl = *view.impl();
+    impl.base = parent.base().defined() ? parent.base() : parent;
+    impl.view_origin = origin;
+    impl.history_version = view.version();
+  }
+}
+
+/// Links each view to its base, and counts each write.
+void tracking_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  if (op.is_view) {
+    redispatch(op, remaining, arguments, results);
+    return link_views(op, arguments[0].tensor(), results.tensors);
+  }
+  for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) {
+    check(!tensor.is_inference() || thread_state.inference_mode,
+          "Inplace update to inference tensor outside InferenceMode is not allowed. clone() gives a normal tensor");
+  });
+  const SuppressLayers opaque;
+  redispatch(op, remaining, arguments, results);
+  for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) { tensor.bump_version(); });
+}
+
+/// Copies the tensors whose form the kernel does not accept, and copies back those that it writes.
+void resolving_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  const SuppressLayers opaque;
+  EditedArguments resolved(op, arguments);
+  resolved.convert(op.tensor_arguments, [&](const Tensor& tensor) {
+    return (tensor.keys() & op.layers & keys::kUnresolved) != 0 ? clone(tensor) : Tensor();
+  });
+  redispatch(op, remaining & ~keys::kUnresolved, resolved.values(), results);
+  for_each_argument(op.written_arguments, [&](int position) {
+    const TensorSpan originals = arguments[position].tensors();
+    for (int64_t i = 0; i < originals.size(); ++i) {
+      const Tensor& written = resolved.values()[position].tensors()[i];
+      if (written.is_same(originals[i])) continue;
+      if (written.sizes() != originals[i].sizes()) originals[i].resize(written.layout());
+      copy_(originals[i], written);
+    }
+  });
+}
+
+const RegisterLayer tracking(keys::kTracking, tracking_layer);
+const RegisterLayer resolving(keys::kUnresolved, resolving_layer);
+
+}  // namespace
+}  // namespace rush
