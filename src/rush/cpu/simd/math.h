@@ -21,13 +21,27 @@ Vec<T> map_lanes(Function function, Vec<T> first, Others... others) {
   return Vec<T>::load(results);
 }
 
-/// constant + x * (next + x * (...))
+/// Horner's rule in x^2 over pairs of coefficients, which halves the chain of dependent operations.
+template <class T, class... Higher>
+RUSH_SIMD_INLINE Vec<T> polynomial_in_pairs(Vec<T> x, Vec<T> square, double even, double odd, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return fma(x, odd, even);
+  } else if constexpr (sizeof...(higher) == 1) {
+    return fma(square, higher..., fma(x, odd, even));
+  } else {
+    return fma(square, polynomial_in_pairs(x, square, higher...), fma(x, odd, even));
+  }
+}
+
+/// constant + x * (next + x * (...)). The constant comes last, alone, because that step decides the rounding error.
 template <class T, class... Higher>
 RUSH_SIMD_INLINE Vec<T> polynomial(Vec<T> x, double constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return constant;
-  } else {
+  } else if constexpr (sizeof...(higher) < 5) {
     return fma(polynomial(x, higher...), x, constant);
+  } else {
+    return fma(polynomial_in_pairs(x, x * x, higher...), x, constant);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "rush/core/half.h"
 #include "rush/ops/formulas/formula.h"
 #include "rush/ops/formulas/unary.h"
 
@@ -18,13 +19,6 @@ struct Sub {
   template <class V>
   static V forward(V a, V b, V alpha) {
     return multiply_add<V>(-alpha, b, a);
-  }
-};
-
-struct Rsub {
-  template <class V>
-  static V forward(V a, V b, V alpha) {
-    return Sub::forward(b, a, alpha);
   }
 };
 
@@ -119,21 +113,33 @@ struct Pow {
   }
 };
 
-/// The common exponents need no logarithm.
-struct PowScalar {
+// The powers that need no logarithm.
+
+struct Identity {
   template <class V>
-  static V forward(V base, V exponent) {
-    if constexpr (!Integral<V>) {
-      const auto power = uniform(exponent);
-      if (power == 2) return base * base;
-      if (power == 3) return base * base * base;
-      if (power == 0.5) return sqrt(base);
-      if (power == -0.5) return 1 / sqrt(base);
-      if (power == 1) return base;
-      if (power == -1) return 1 / base;
-      if (power == -2) return 1 / (base * base);
-    }
-    return Pow::forward(base, exponent);
+  static V forward(V x) {
+    return x;
+  }
+};
+
+struct Square {
+  template <class V>
+  static V forward(V x) {
+    return x * x;
+  }
+};
+
+struct Cube {
+  template <class V>
+  static V forward(V x) {
+    return x * x * x;
+  }
+};
+
+struct InverseSquare {
+  template <class V>
+  static V forward(V x) {
+    return 1 / (x * x);
   }
 };
 
@@ -155,6 +161,56 @@ struct Copysign {
   template <class V>
   static V forward(V magnitude, V sign) {
     return copysign(magnitude, sign);
+  }
+};
+
+struct Nextafter {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V target) {
+    return nextafter(x, target);
+  }
+};
+
+/// The operands arrive as floats, but the step is the half type's.
+template <class Half>
+struct NextafterHalf {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V target) {
+    if (isnan(x) || isnan(target)) return x + target;
+    if (x == target) return target;
+    Half next(static_cast<float>(x == 0 ? copysign(x, target) : x));
+    next.bits += x == 0 || (target > x) == (x > 0) ? 1 : -1;
+    return next;
+  }
+};
+using NextafterFloat16 = NextafterHalf<Float16>;
+using NextafterBFloat16 = NextafterHalf<BFloat16>;
+
+/// A whole exponent scales exactly, even where its power of two alone would overflow.
+struct Ldexp {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V exponent) {
+    if constexpr (Floating<V>) {
+      if (exponent == trunc(exponent) && abs(exponent) < 0x1p30) return std::ldexp(x, static_cast<int>(exponent));
+    }
+    return x * exp2(exponent);
+  }
+};
+
+struct MakeComplex {
+  template <class V>
+  static V forward(V real, V imag) {
+    return {real.real, imag.real};
+  }
+};
+
+struct Polar {
+  template <class V>
+  static V forward(V length, V angle) {
+    return {length.real * cos(angle.real), length.real * sin(angle.real)};
   }
 };
 

@@ -124,6 +124,18 @@ struct Isneginf {
   }
 };
 
+struct Isreal {
+  static constexpr bool kPredicate = true;
+  template <class V>
+  static auto forward(V x) {
+    if constexpr (ComplexNumber<V>) {
+      return x.imag == 0;
+    } else {
+      return isnan(x) || !isnan(x);
+    }
+  }
+};
+
 struct Signbit {
   static constexpr bool kPredicate = true;
   template <class V>

@@ -49,16 +49,6 @@ std::common_type_t<Yes, No> select(bool condition, Yes yes, No no) {
   return no;
 }
 
-/// An operand that is one number for the whole call, as a scalar that a formula may branch on.
-template <class V>
-auto uniform(V operand) {
-  if constexpr (Arithmetic<V> || ComplexNumber<V>) {
-    return operand;
-  } else {
-    return operand[0];
-  }
-}
-
 /// Ties go to the even neighbour, as they do for a vector.
 template <std::floating_point V>
 V round(V x) {

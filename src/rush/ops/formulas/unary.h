@@ -301,11 +301,17 @@ struct NanToNum {
   static V forward(V x, V nan, V posinf, V neginf) {
     if constexpr (ComplexNumber<V>) {
       return {forward(x.real, nan.real, posinf.real, neginf.real), forward(x.imag, nan.real, posinf.real, neginf.real)};
-    } else if constexpr (Integral<V>) {
-      return x;
     } else {
       return select(isfinite(x), x, select(isnan(x), nan, select(x > 0, posinf, neginf)));
     }
+  }
+};
+
+struct FrexpExponent {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return x != 0 && isfinite(x) ? std::logb(x) + 1 : 0;
   }
 };
 

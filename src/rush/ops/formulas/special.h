@@ -1,0 +1,325 @@
+#pragma once
+
+#include "rush/ops/formulas/special_math.h"
+
+namespace rush::formulas {
+
+struct Erfc {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return erfc(x);
+  }
+};
+
+struct Erfcx {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::erfcx(x);
+  }
+};
+
+struct Erfinv {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::erfinv(x, std::same_as<V, float> ? 1 : 2);
+  }
+};
+
+struct Ndtr {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return erfc(-x / sqrt2) / 2;
+  }
+};
+
+struct Ndtri {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V p) {
+    return special::ndtri(p);
+  }
+};
+
+struct LogNdtr {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::log_ndtr(x);
+  }
+};
+
+struct Logit {
+  template <class V>
+  static V forward(V p) {
+    return log(p / (1 - p));
+  }
+};
+
+struct ClampedLogit {
+  template <class V>
+  static V forward(V p, V eps) {
+    return Logit::forward(select(p < eps, eps, select(p > 1 - eps, 1 - eps, p)));
+  }
+};
+
+struct Entr {
+  template <class V>
+  static V forward(V x) {
+    return select(x < 0, V(-kInfinity), select(x == 0, V(0), -x * log(x)));
+  }
+};
+
+struct Xlog1py {
+  template <class V>
+  static V forward(V x, V y) {
+    return select(x == 0 && !isnan(y), V(0), x * log1p(y));
+  }
+};
+
+struct Lgamma {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::log_gamma(x);
+  }
+};
+
+struct Digamma {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::digamma(x);
+  }
+};
+
+struct Polygamma {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V order) {
+    return special::polygamma(order, x);
+  }
+};
+
+struct Zeta {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V s, V q) {
+    return special::zeta(s, q);
+  }
+};
+
+struct Igamma {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V shape, V x) {
+    return special::incomplete_gamma(shape, x).lower;
+  }
+};
+
+struct Igammac {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V shape, V x) {
+    return special::incomplete_gamma(shape, x).upper;
+  }
+};
+
+struct BesselI0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::bessel_i(0, x);
+  }
+};
+
+struct BesselI1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::bessel_i(1, x);
+  }
+};
+
+struct ScaledBesselI0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_i(0, x);
+  }
+};
+
+struct ScaledBesselI1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_i(1, x);
+  }
+};
+
+struct BesselK0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_k(0, x) * exp(-double{x});
+  }
+};
+
+struct BesselK1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_k(1, x) * exp(-double{x});
+  }
+};
+
+struct ScaledBesselK0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_k(0, x);
+  }
+};
+
+struct ScaledBesselK1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::scaled_bessel_k(1, x);
+  }
+};
+
+struct BesselJ0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return j0(x);
+  }
+};
+
+struct BesselJ1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return j1(x);
+  }
+};
+
+struct BesselY0 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return y0(x);
+  }
+};
+
+struct BesselY1 {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return y1(x);
+  }
+};
+
+struct SphericalBesselJ0 {
+  template <class V>
+  static V forward(V x) {
+    return select(isinf(x), V(0), select(x == 0, V(1), sin(x) / x));
+  }
+};
+
+struct AiryAi {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x) {
+    return special::airy_ai(x);
+  }
+};
+
+struct ChebyshevT {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    return special::chebyshev(x, degree, x);
+  }
+};
+
+struct ChebyshevU {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    return special::chebyshev(x, degree, 2.0 * x);
+  }
+};
+
+struct ChebyshevV {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    return special::chebyshev(x, degree, 2.0 * x - 1);
+  }
+};
+
+struct ChebyshevW {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    return special::chebyshev(x, degree, 2.0 * x + 1);
+  }
+};
+
+/// A polynomial moved from [-1, 1] to [0, 1].
+template <class Polynomial>
+struct Shifted {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    return Polynomial::template forward<double>(2.0 * x - 1, degree);
+  }
+};
+
+using ShiftedChebyshevT = Shifted<ChebyshevT>;
+using ShiftedChebyshevU = Shifted<ChebyshevU>;
+using ShiftedChebyshevV = Shifted<ChebyshevV>;
+using ShiftedChebyshevW = Shifted<ChebyshevW>;
+
+struct HermiteH {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    const auto next = [x](int k, double p, double before) { return 2 * (x * p - k * before); };
+    return special::orthogonal_polynomial(degree, 2.0 * x, next);
+  }
+};
+
+struct HermiteHe {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    const auto next = [x](int k, double p, double before) { return x * p - k * before; };
+    return special::orthogonal_polynomial(degree, x, next);
+  }
+};
+
+struct LaguerreL {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    const auto next = [x](int k, double p, double before) { return ((2.0 * k + 1 - x) * p - k * before) / (k + 1); };
+    return special::orthogonal_polynomial(degree, 1.0 - x, next);
+  }
+};
+
+struct LegendreP {
+  static constexpr bool kScalarOnly = true;
+  template <class V>
+  static V forward(V x, V degree) {
+    const auto next = [x](int k, double p, double before) { return ((2.0 * k + 1) * x * p - k * before) / (k + 1); };
+    return special::orthogonal_polynomial(degree, x, next);
+  }
+};
+
+}  // namespace rush::formulas
