@@ -1,0 +1,323 @@
+# New tensors that are put together from other tensors' elements.
+
+# Joining.
+
+- func: cat(Tensor[] tensors, int dim=0) -> Tensor
+  variants: function, out
+  aliases: concat, concatenate
+  shape: cat_shape
+  cpu: cat_kernel
+  accepts: reversed, misaligned
+  derivative:
+    tensors: cat_backward(grad, tensors.info(), dim)
+
+- func: stack(Tensor[] tensors, int dim=0) -> Tensor
+  variants: function, out
+  primitive: stack
+  accepts: all
+  derivative:
+    tensors: unbind(grad, dim)
+
+- func: hstack(Tensor[] tensors) -> Tensor
+  variants: function, out
+  composite: hstack
+
+- func: vstack(Tensor[] tensors) -> Tensor
+  variants: function, out
+  aliases: row_stack
+  composite: vstack
+
+- func: dstack(Tensor[] tensors) -> Tensor
+  variants: function, out
+  composite: dstack
+
+- func: column_stack(Tensor[] tensors) -> Tensor
+  variants: function, out
+  composite: column_stack
+
+- func: block_diag(Tensor[] tensors) -> Tensor
+  composite: block_diag
+
+# Repeating.
+
+- func: repeat(Tensor self, SymInt[] repeats) -> Tensor
+  variants: method
+  primitive: repeat
+  accepts: all
+  derivative:
+    self: repeat_backward(grad, self.sizes(), repeats)
+
+- func: tile(Tensor self, SymInt[] dims) -> Tensor
+  variants: function, method
+  composite: tile
+
+- func: meshgrid(Tensor[] tensors) -> Tensor[]
+  composite: impl::meshgrid(tensors, "ij")
+
+- func: meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]
+  composite: meshgrid
+
+- func: cartesian_prod(Tensor[] tensors) -> Tensor
+  composite: cartesian_prod
+
+- func: sum_to_size(Tensor self, SymInt[] size) -> Tensor
+  variants: method
+  composite: sum_to_size
+
+# Reordering.
+
+- func: flip(Tensor self, int[] dims) -> Tensor
+  variants: function, method
+  primitive: flip
+  accepts: all
+  derivative:
+    self: flip(grad, dims)
+
+- func: fliplr(Tensor self) -> Tensor
+  variants: function, method
+  composite: fliplr
+
+- func: flipud(Tensor self) -> Tensor
+  variants: function, method
+  composite: flipud
+
+- func: rot90(Tensor self, int k=1, int[] dims=[0,1]) -> Tensor
+  variants: function, method
+  composite: rot90
+
+- func: roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor
+  variants: function, method
+  primitive: roll
+  accepts: all
+  derivative:
+    self: roll(grad, negated(shifts), dims)
+
+- func: pixel_shuffle(Tensor self, int upscale_factor) -> Tensor
+  primitive: pixel_shuffle
+  accepts: all
+  derivative:
+    self: pixel_unshuffle(grad, upscale_factor)
+
+- func: pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor
+  primitive: pixel_unshuffle
+  accepts: all
+  derivative:
+    self: pixel_shuffle(grad, downscale_factor)
+
+- func: channel_shuffle(Tensor self, SymInt groups) -> Tensor
+  aliases: native_channel_shuffle
+  primitive: channel_shuffle
+  accepts: all
+  derivative:
+    self: "grad.numel() == 0 ? grad : channel_shuffle(grad, grad.size(1) / groups)"
+
+# Triangles and diagonals.
+
+- func: tril(Tensor self, SymInt diagonal=0) -> Tensor
+  variants: function, method, inplace, out
+  shape: matrices_like(self, "tril")
+  cpu: tril_kernel
+  contiguous: self
+  derivative:
+    self: tril(grad, diagonal)
+
+- func: triu(Tensor self, SymInt diagonal=0) -> Tensor
+  variants: function, method, inplace, out
+  shape: matrices_like(self, "triu")
+  cpu: triu_kernel
+  contiguous: self
+  derivative:
+    self: triu(grad, diagonal)
+
+- func: diag(Tensor self, int diagonal=0) -> Tensor
+  variants: function, method, out
+  composite: diag
+
+- func: diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor
+  variants: function, method
+  composite: diag_embed
+
+- func: diagflat(Tensor self, int offset=0) -> Tensor
+  variants: function, method
+  composite: impl::diag_embed(flatten(self), offset, 0, 1)
+
+- func: fill_diagonal_(Tensor(a!) self, Scalar fill_value, bool wrap=False) -> Tensor(a!)
+  variants: method
+  composite: fill_diagonal
+
+- func: trace(Tensor self) -> Tensor
+  variants: function, method
+  composite: trace
+
+- func: diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor
+  variants: function, method, out
+  composite: diff
+
+# Padding. The amounts come in pairs, starting with the last dimension, and negative ones crop.
+
+- func: pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor
+  python_module: nn
+  composite: pad_in_mode
+
+- func: constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor
+  primitive: constant_pad_nd
+  accepts: all
+  derivative:
+    self: constant_pad_nd(grad, negated(pad))
+
+# The modes of pad() that repeat the tensor's own elements.
+- func: _pad_from_self(Tensor self, SymInt[] pad, str mode) -> Tensor
+  variants: none
+  primitive: pad_from_self
+  accepts: all
+  derivative:
+    self: _pad_from_self_backward(grad, self.sizes(), pad, mode)
+
+- func: _pad_from_self_backward(Tensor grad_output, SymInt[] input_sizes, SymInt[] pad, str mode) -> Tensor
+  variants: none
+  primitive: pad_from_self_backward
+  accepts: all
+  derivative:
+    grad_output: _pad_from_self(grad, pad, mode)
+
+- func: reflection_pad1d(Tensor self, SymInt[2] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 1, "reflect")
+
+- func: reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 2, "reflect")
+
+- func: reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 3, "reflect")
+
+- func: replication_pad1d(Tensor self, SymInt[2] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 1, "replicate")
+
+- func: replication_pad2d(Tensor self, SymInt[4] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 2, "replicate")
+
+- func: replication_pad3d(Tensor self, SymInt[6] padding) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: pad_dims(self, padding, 3, "replicate")
+
+# A copy of `self` in which one view is replaced by `src`.
+
+- func: select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
+  variants: function, method
+  composite: select_scatter
+
+- func: slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
+  variants: function, method, out
+  composite: slice_scatter
+
+- func: diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor
+  variants: function, method
+  composite: diagonal_scatter
+
+- func: as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
+  variants: function, method
+  composite: as_strided_scatter
+
+# Contiguous copies of views.
+
+- func: alias_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(self)
+
+- func: detach_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(detach(self))
+
+- func: view_copy(Tensor self, SymInt[] size) -> Tensor
+  variants: function, out
+  composite: copied(reshape(self, size))
+
+- func: view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
+  variants: function, out
+  composite: copied(view(self, dtype))
+
+- func: squeeze_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(squeeze(self))
+
+- func: squeeze_copy.dim(Tensor self, int dim) -> Tensor
+  variants: function, out
+  composite: copied(squeeze(self, dim))
+
+- func: squeeze_copy.dims(Tensor self, int[] dim) -> Tensor
+  variants: function, out
+  composite: copied(squeeze(self, dim))
+
+- func: unsqueeze_copy(Tensor self, int dim) -> Tensor
+  variants: function, out
+  composite: copied(unsqueeze(self, dim))
+
+- func: transpose_copy.int(Tensor self, int dim0, int dim1) -> Tensor
+  variants: function, out
+  composite: copied(transpose(self, dim0, dim1))
+
+- func: t_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(t(self))
+
+- func: permute_copy(Tensor self, int[] dims) -> Tensor
+  variants: function, out
+  composite: copied(permute(self, dims))
+
+- func: expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor
+  variants: function, out
+  composite: copied(expand(self, size, implicit))
+
+- func: select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
+  variants: function, out
+  composite: copied(select(self, dim, index))
+
+- func: slice_copy.Tensor(Tensor self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
+  variants: function, out
+  composite: copied(slice(self, dim, start, end, step))
+
+- func: narrow_copy(Tensor self, int dim, SymInt start, SymInt length) -> Tensor
+  variants: function, method, out
+  composite: copied(narrow(self, dim, start, length))
+
+- func: diagonal_copy(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor
+  variants: function, out
+  composite: copied(diagonal(self, offset, dim1, dim2))
+
+- func: unfold_copy(Tensor self, int dimension, int size, int step) -> Tensor
+  variants: function, out
+  composite: copied(unfold(self, dimension, size, step))
+
+- func: as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
+  variants: function, out
+  composite: copied(as_strided(self, size, stride, storage_offset))
+
+- func: view_as_real_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(view_as_real(self))
+
+- func: view_as_complex_copy(Tensor self) -> Tensor
+  variants: function, out
+  composite: copied(view_as_complex(self))
+
+- func: split_copy.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
+  variants: function
+  composite: copied(split(self, split_size, dim))
+
+- func: split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
+  variants: function
+  composite: copied(split_with_sizes(self, split_sizes, dim))
+
+- func: unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
+  variants: function
+  composite: copied(unbind(self, dim))

@@ -1,0 +1,108 @@
+#include "rush/impl/factories.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "rush/core/dtype_switch.h"
+#include "rush/cpu/convert.h"
+#include "rush/cpu/parallel.h"
+
+namespace rush::cpu {
+namespace {
+
+/// Sets element i of a vector to `value_at(i)`, converted to its dtype. `part` 1 is a complex one's imaginary parts.
+template <class Function>
+void tabulate(const Tensor& out, int part, const Function& value_at) {
+  using T = decltype(value_at(int64_t{0}));
+  constexpr int64_t kBlock = 512;
+  const DType dtype = real_dtype(out.dtype());
+  const int64_t stride = out.itemsize();
+  char* data = out.mutable_data<char>() + part * itemsize(dtype);
+  parallel_for(out.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    T block[kBlock];
+    for (; begin < end; begin += kBlock) {
+      const int64_t count = end - begin < kBlock ? end - begin : kBlock;
+      for (int64_t i = 0; i < count; ++i) block[i] = value_at(begin + i);
+      convert(data + begin * stride, dtype, stride, block, dtype_of<T>(), sizeof(T), count);
+    }
+  });
+}
+
+/// Evenly spaced numbers. Each half is measured from its own end, so both ends are exact.
+template <class T>
+class EvenSteps {
+ public:
+  EvenSteps(double start, double end, int64_t steps)
+      : start_(static_cast<T>(start)), end_(static_cast<T>(end)), last_(steps - 1), middle_(steps > 1 ? steps / 2 : 1) {
+    if (steps > 1) step_ = (end_ - start_) / static_cast<T>(last_);
+  }
+
+  // A product of two floats is exact in double, so this rounds once, as PyTorch's fused multiply-add does.
+  T operator()(int64_t i) const {
+    const bool is_first_half = i < middle_;
+    const auto distance = static_cast<double>(is_first_half ? i : i - last_);
+    return static_cast<T>((is_first_half ? start_ : end_) + step_ * distance);
+  }
+
+ private:
+  T start_;
+  T end_;
+  T step_ = 0;
+  int64_t last_;
+  int64_t middle_;
+};
+
+/// The value that an element of `dtype` would hold.
+Scalar rounded_to(const Scalar& value, DType dtype) {
+  Bytes<16> element{};
+  value.store(&element, dtype);
+  return Scalar::load(&element, dtype);
+}
+
+}  // namespace
+
+void progression_kernel(const Scalar& start, const Scalar& /*end*/, const Scalar& step,
+                        const TensorOptions& /*options*/, const Tensor& out) {
+  if (is_integer(out.dtype())) {
+    const auto first = static_cast<uint64_t>(start.to_int());
+    const auto stride = static_cast<uint64_t>(step.to_int());
+    return tabulate(out, 0, [=](int64_t i) { return static_cast<int64_t>(first + stride * i); });
+  }
+  const double first = start.real();
+  const double stride = step.real();
+  tabulate(out, 0, [=](int64_t i) { return first + stride * static_cast<double>(i); });
+}
+
+void linspace_kernel(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& /*options*/,
+                     const Tensor& out) {
+  const Scalar first = rounded_to(start, out.dtype());
+  const Scalar last = rounded_to(end, out.dtype());
+  const auto fill = [&](int part, double from, double to) {
+    if (compute_dtype(real_dtype(out.dtype())) == DType::Float32) {
+      tabulate(out, part, EvenSteps<float>(from, to, steps));
+    } else {
+      tabulate(out, part, EvenSteps<double>(from, to, steps));
+    }
+  };
+  fill(0, first.real(), last.real());
+  if (out.is_complex()) fill(1, first.imag(), last.imag());
+}
+
+void logspace_kernel(const Scalar& start, const Scalar& end, int64_t steps, double base,
+                     const TensorOptions& /*options*/, const Tensor& out) {
+  const Scalar first = steps > 1 ? rounded_to(start, out.dtype()) : start;
+  const Scalar last = rounded_to(end, out.dtype());
+  const EvenSteps<double> real(first.real(), last.real(), steps);
+  if (!out.is_complex()) return tabulate(out, 0, [&](int64_t i) { return std::pow(base, real(i)); });
+  const EvenSteps<double> imag(first.imag(), last.imag(), steps);
+  const double base_angle = base < 0 ? std::numbers::pi : 0;
+  for (const int part : {0, 1}) {
+    tabulate(out, part, [&](int64_t i) {
+      const double magnitude = std::pow(std::abs(base), real(i)) * std::exp(-imag(i) * base_angle);
+      const double angle = imag(i) * std::log(std::abs(base)) + real(i) * base_angle;
+      return magnitude * (part == 0 ? std::cos(angle) : std::sin(angle));
+    });
+  }
+}
+
+}  // namespace rush::cpu
