@@ -56,7 +56,8 @@ class Generator:
         records = self.emit_records(family, source)
         declarations, definitions = [], []
         for operator in family.operators:
-            identity, declaration, definition = typed_function(operator.schema, records[operator.schema.full_name])
+            record = records[operator.schema.full_name]
+            identity, declaration, definition = typed_function(operator.schema, record, self.functions)
             # Names such as __and__ are reserved in C++, and two overloads may look the same there.
             if not operator.schema.name.startswith("__") and identity not in self.functions:
                 self.functions.add(identity)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
 from . import cpp
 from .kernels import MASK_NAMES, Kernels
@@ -130,7 +131,7 @@ def function_name(schema: FunctionSchema) -> str:
     return f"{schema.name}_out" if schema.out_arguments else schema.name
 
 
-def typed_function(schema: FunctionSchema, record: str) -> tuple[tuple[str, ...], str, str]:
+def typed_function(schema: FunctionSchema, record: str, taken: set[tuple[str, ...]]) -> tuple[tuple[str, ...], str, str]:
     """The C++ function's identity among overloads, its declaration and its definition."""
     parameters = cpp.parameters(schema)
     ordered = sorted(parameters, key=lambda parameter: parameter.argument not in schema.out_arguments)
@@ -152,5 +153,8 @@ def typed_function(schema: FunctionSchema, record: str) -> tuple[tuple[str, ...]
         returns, body = "const Tensor&", f"{body} return {ordered[0].name};"
     name = function_name(schema)
     identity = (name, *(parameter.type for parameter in ordered))
-    declaration = f"{returns} {name}({cpp.declare(ordered, with_defaults=True)});"
+    # A default is dropped where leaving the argument out would spell an earlier overload, as in all(self).
+    required = max((count + 1 for count in range(len(ordered)) if identity[: count + 1] in taken), default=0)
+    declared = [replace(parameter, default=None) for parameter in ordered[:required]] + ordered[required:]
+    declaration = f"{returns} {name}({cpp.declare(declared, with_defaults=True)});"
     return identity, declaration, f"{returns} {name}({cpp.declare(ordered)}) {{ {body} }}"
