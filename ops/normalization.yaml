@@ -1,0 +1,152 @@
+# Softmax and the normalisation layers.
+
+- func: softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  aliases: special_softmax
+  composite: "_softmax(dtype ? to(self, *dtype) : self, dim, false)"
+
+- func: _softmax(Tensor self, int dim, bool half_to_float) -> Tensor
+  variants: function, out
+  shape: softmax_shape
+  cpu: softmax_kernel
+  dtypes: floating
+  contiguous: self
+  widen: true
+  derivative:
+    self: _softmax_backward_data(grad, result, dim, self.dtype())
+
+- func: _safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  shape: safe_softmax_shape
+  cpu: safe_softmax_kernel
+  contiguous: self
+  widen: true
+  derivative:
+    self: _softmax_backward_data(grad, result, dim, grad.dtype())
+
+- func: _softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor
+  variants: function, out
+  out: out(grad_input)
+  shape: softmax_backward_shape
+  cpu: softmax_backward_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  derivative:
+    grad_output: _softmax_backward_data(to(grad, output.dtype()), output, dim, output.dtype())
+    output: grad * (grad_output - sum(grad_output * output, {dim}, true)) - grad_output * sum(grad * output, {dim}, true)
+
+- func: log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  aliases: special_log_softmax
+  composite: "_log_softmax(dtype ? to(self, *dtype) : self, dim, false)"
+
+- func: _log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
+  variants: function, out
+  shape: softmax_shape
+  cpu: log_softmax_kernel
+  dtypes: floating
+  contiguous: self
+  widen: true
+  derivative:
+    self: _log_softmax_backward_data(grad, result, dim, self.dtype())
+
+- func: _log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor
+  variants: function, out
+  shape: softmax_backward_shape
+  cpu: log_softmax_backward_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  derivative:
+    grad_output: grad - sum(grad * exp(output), {dim}, true)
+    output: -sum(grad_output, {dim}, true) * grad * exp(output)
+
+- func: layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enable=True) -> Tensor
+  composite: native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
+
+- func: native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
+  shape: layer_norm_shapes
+  cpu: layer_norm_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  differentiable: result0
+  derivative:
+    input, weight, bias: layer_norm_gradients(grad, input, normalized_shape, result1, result2, weight, eps, grad_input_mask)
+
+- func: native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
+  variants: none
+  shape: layer_norm_backward_shapes
+  cpu: layer_norm_backward_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+
+- func: rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor
+  composite: rms_norm
+
+- func: _fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)
+  shape: rms_norm_shapes
+  cpu: rms_norm_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  differentiable: result0
+  derivative:
+    input, weight: rms_norm_gradients(grad, input, normalized_shape, result1, weight, eps, grad_input_mask)
+
+- func: _fused_rms_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, Tensor rstd, Tensor? weight, bool[2] output_mask) -> (Tensor, Tensor)
+  variants: none
+  shape: rms_norm_backward_shapes
+  cpu: rms_norm_backward_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+
+- func: batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
+  composite: batch_norm
+
+- func: native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
+  variants: function, out
+  out: out(out, save_mean, save_invstd)
+  shape: batch_norm_shapes
+  cpu: batch_norm_kernel
+  dtypes: floating
+  contiguous: weight, bias, running_mean, running_var
+  writes: running_mean, running_var
+  widen: true
+  differentiable: result0
+  derivative:
+    input, weight, bias: batch_norm_gradients(grad, input, weight, running_mean, running_var, result1, result2, training, eps, grad_input_mask)
+
+- func: native_batch_norm_backward(Tensor grad_out, Tensor input, Tensor? weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, bool train, float eps, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
+  variants: none
+  shape: batch_norm_backward_shapes
+  cpu: batch_norm_backward_kernel
+  dtypes: floating
+  contiguous: weight, running_mean, running_var, save_mean, save_invstd
+  widen: true
+
+- func: instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor
+  composite: instance_norm
+
+- func: group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enabled=True) -> Tensor
+  composite: group_norm
+
+- func: native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
+  shape: group_norm_shapes
+  cpu: group_norm_kernel
+  dtypes: floating
+  contiguous: weight, bias
+  widen: true
+  differentiable: result0
+  derivative:
+    input, weight, bias: group_norm_gradients(grad, input, result1, result2, weight, N, C, HxW, group, eps, grad_input_mask)
+
+- func: native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
+  variants: none
+  shape: group_norm_backward_shapes
+  cpu: group_norm_backward_kernel
+  dtypes: floating
+  contiguous: mean, rstd, weight
+  widen: true

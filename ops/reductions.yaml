@@ -1,0 +1,273 @@
+# Operators that combine the elements along some dimensions into one.
+
+- func: sum(Tensor self, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method
+  primitive: sum(self, std::nullopt, false, dtype)
+  derivative:
+    self: sum_backward(grad, self.sizes(), std::nullopt)
+
+- func: sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  out: IntList_out
+  shape: sum_shape
+  cpu: sum_kernel
+  dtypes: bool, integer, floating, complex
+  derivative:
+    self: sum_backward(grad, self.sizes(), dim)
+
+- func: nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  shape: nansum_shape
+  cpu: nansum_kernel
+  derivative:
+    self: masked_fill(sum_backward(grad, self.sizes(), dim), isnan(self), 0)
+
+- func: mean(Tensor self, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  out: dtype_out
+  primitive: mean(self, std::nullopt, false, dtype)
+  derivative:
+    self: mean_backward(grad, self.sizes(), std::nullopt)
+
+- func: mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  out: out
+  shape: mean_shape
+  cpu: mean_kernel
+  derivative:
+    self: mean_backward(grad, self.sizes(), dim)
+
+- func: nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  composite: nanmean
+
+- func: prod(Tensor self, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method
+  shape: TensorSpec(IntSpan(), accumulation_dtype(self.dtype(), dtype))
+  cpu: prod_kernel
+  derivative:
+    self: view(prod_backward(grad, reshape(self, {self.numel()}), result, 0), self.sizes())
+
+- func: prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, out
+  out: int_out
+  shape: impl::sum_shape(self, {dim}, keepdim, dtype)
+  cpu: prod_dim_kernel
+  derivative:
+    self: prod_backward(grad, self, result, dim)
+
+- func: amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::bound_shape("amax", self, dim, keepdim)
+  cpu: amax_kernel
+  dtypes: bool, integer, floating
+  derivative:
+    self: bound_backward(grad, self, result, dim)
+
+- func: amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::bound_shape("amin", self, dim, keepdim)
+  cpu: amin_kernel
+  dtypes: bool, integer, floating
+  derivative:
+    self: bound_backward(grad, self, result, dim)
+
+- func: aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)
+  variants: function, method, out
+  composite: aminmax
+
+- func: max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)
+  variants: function, method, out
+  out: dim_max(max, max_values)
+  shape: impl::extreme_shapes("max", self, dim, keepdim)
+  cpu: max_dim_kernel
+  derivative:
+    self: extreme_backward(grad, indices, self.sizes(), dim)
+
+- func: max(Tensor self) -> Tensor
+  variants: function, method, out
+  out: unary_out
+  check: check_max
+  primitive: amax(self)
+  derivative:
+    self: whole_bound_backward(grad, self, result)
+
+- func: max.other(Tensor self, Tensor other) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: maximum(self, other)
+
+- func: min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)
+  variants: function, method, out
+  out: dim_min(min, min_indices)
+  shape: impl::extreme_shapes("min", self, dim, keepdim)
+  cpu: min_dim_kernel
+  derivative:
+    self: extreme_backward(grad, indices, self.sizes(), dim)
+
+- func: min(Tensor self) -> Tensor
+  variants: function, method, out
+  out: unary_out
+  check: check_min
+  primitive: amin(self)
+  derivative:
+    self: whole_bound_backward(grad, self, result)
+
+- func: min.other(Tensor self, Tensor other) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: minimum(self, other)
+
+- func: argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::index_shape("argmax", self, dim, keepdim)
+  cpu: argmax_kernel
+
+- func: argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::index_shape("argmin", self, dim, keepdim)
+  cpu: argmin_kernel
+
+- func: all(Tensor self) -> Tensor
+  variants: function, method, out
+  out: all_out
+  composite: all(self, OptionalIntSpan(), false)
+
+- func: all.dim(Tensor self, int dim, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: all(self, OptionalIntSpan({dim}), keepdim)
+
+- func: all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: truth_shape
+  cpu: all_kernel
+
+- func: any(Tensor self) -> Tensor
+  variants: function, method, out
+  out: all_out
+  composite: any(self, OptionalIntSpan(), false)
+
+- func: any.dim(Tensor self, int dim, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: any(self, OptionalIntSpan({dim}), keepdim)
+
+- func: any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: truth_shape
+  cpu: any_kernel
+
+- func: count_nonzero(Tensor self, int? dim=None) -> Tensor
+  variants: function, method
+  composite: "count_nonzero(self, dim ? IntSpan({*dim}) : IntSpan())"
+
+- func: count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor
+  variants: function, method
+  shape: impl::sum_shape(self, dim, false, DType::Int64)
+  cpu: count_nonzero_kernel
+
+- func: var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::spread_shapes("var", self, dim, correction, keepdim)[0]
+  cpu: var_kernel
+  derivative:
+    self: var_backward(grad, Tensor(), self, dim, correction)
+
+- func: var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: var(self, dim, Scalar(unbiased), keepdim)
+
+- func: var(Tensor self, bool unbiased=True) -> Tensor
+  variants: function, method
+  composite: var(self, std::nullopt, Scalar(unbiased), false)
+
+- func: var_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
+  shape: impl::spread_shapes("var_mean", self, dim, correction, keepdim)
+  cpu: var_mean_kernel
+  derivative:
+    self: var_backward(grad0, grad1, self, dim, correction)
+
+- func: var_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
+  composite: var_mean(self, dim, Scalar(unbiased), keepdim)
+
+- func: var_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
+  composite: var_mean(self, std::nullopt, Scalar(unbiased), false)
+
+- func: std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  shape: impl::spread_shapes("std", self, dim, correction, keepdim)[0]
+  cpu: std_kernel
+  derivative:
+    self: std_backward(grad, Tensor(), self, result, dim, correction)
+
+- func: std.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: rush::std(self, dim, Scalar(unbiased), keepdim)
+
+- func: std(Tensor self, bool unbiased=True) -> Tensor
+  variants: function, method
+  composite: rush::std(self, std::nullopt, Scalar(unbiased), false)
+
+- func: std_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
+  shape: impl::spread_shapes("std_mean", self, dim, correction, keepdim)
+  cpu: std_mean_kernel
+  derivative:
+    self: std_backward(grad0, grad1, self, result0, dim, correction)
+
+- func: std_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
+  composite: std_mean(self, dim, Scalar(unbiased), keepdim)
+
+- func: std_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
+  composite: std_mean(self, std::nullopt, Scalar(unbiased), false)
+
+- func: logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  aliases: special_logsumexp
+  primitive: logsumexp
+  widen: true
+  derivative:
+    self: logsumexp_backward(grad, self, result, dim)
+
+- func: linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  variants: function, out
+  python_module: linalg
+  shape: vector_norm_shape
+  cpu: vector_norm_kernel
+  derivative:
+    self: norm_backward(grad, self, result, ord.to_double(), dim)
+
+- func: norm.Scalar(Tensor self, Scalar p=2) -> Tensor
+  variants: none
+  composite: linalg_vector_norm(self, p)
+
+- func: norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor
+  variants: none
+  composite: linalg_vector_norm(self, p.value_or(2), std::nullopt, false, dtype)
+
+- func: norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor
+  variants: none
+  composite: linalg_vector_norm(self, p.value_or(2), dim, keepdim)
+
+- func: norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor
+  variants: none
+  composite: linalg_vector_norm(self, p.value_or(2), dim, keepdim, dtype)
+
+- func: dist(Tensor self, Tensor other, Scalar p=2) -> Tensor
+  variants: function, method
+  composite: linalg_vector_norm(self - other, p)
+
+- func: renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor
+  variants: function, method, inplace, out
+  composite: renorm
+  widen: true
+
+- func: equal(Tensor self, Tensor other) -> bool
+  variants: function, method
+  composite: self.sizes() == other.sizes() && is_nonzero(all(self == other))
+
+- func: allclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) -> bool
+  variants: function, method
+  composite: is_nonzero(all(isclose(self, other, rtol, atol, equal_nan)))

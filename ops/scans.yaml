@@ -1,0 +1,35 @@
+# Running reductions along one dimension.
+
+- func: cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, inplace, out
+  shape: accumulation_shape
+  cpu: cumsum_kernel
+  derivative:
+    self: reverse_cumsum(grad, dim)
+
+- func: cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  variants: function, method, inplace, out
+  shape: accumulation_shape
+  cpu: cumprod_kernel
+  derivative:
+    self: cumprod_backward(grad, self, result, dim)
+
+- func: cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  variants: function, method, out
+  shape: running_extreme_shapes
+  cpu: cummax_kernel
+  dtypes: bool, integer, floating
+
+- func: cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  variants: function, method, out
+  shape: running_extreme_shapes
+  cpu: cummin_kernel
+  dtypes: bool, integer, floating
+
+- func: logcumsumexp(Tensor self, int dim) -> Tensor
+  variants: function, method, out
+  shape: impl::accumulation_shape(self, dim, std::nullopt)
+  cpu: logcumsumexp_kernel
+  dtypes: floating, complex
+  derivative:
+    self: logcumsumexp_backward(grad, self, result, dim)
