@@ -1,0 +1,257 @@
+# Reading and writing the elements that tensors of indices, or masks, pick out.
+
+# Subscripts. The public pair turns masks into positions, so that the kernels' sizes do not depend on values.
+
+- func: index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
+  variants: none
+  primitive: index
+  accepts: reversed
+  derivative:
+    self: index_put_(zeros(self.sizes(), grad.options()), indices, grad, true)
+    indices: none
+
+- func: _index_by_positions(Tensor self, Tensor?[] indices) -> Tensor
+  variants: none
+  shape: index_shape
+  cpu: index_kernel
+  accepts: reversed
+
+- func: index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)
+  variants: function, method
+  primitive: index_put_
+  accepts: reversed
+  derivative:
+    self: "accumulate ? grad : index_put(grad, indices, zeros(IntSpan(), grad.options()))"
+    values: index(grad, indices)
+    indices: none
+
+- func: _put_by_positions_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate) -> Tensor(a!)
+  variants: none
+  check: check_index_put(self, indices, values)
+  cpu: index_put_kernel
+  accepts: reversed
+
+- func: index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
+  variants: function, method
+  composite: index_put_(clone(self), indices, values, accumulate)
+
+# Whole slices along one dimension.
+
+- func: index_select(Tensor self, int dim, Tensor index) -> Tensor
+  variants: function, method, out
+  shape: index_select_shape
+  cpu: index_select_kernel
+  accepts: reversed
+  derivative:
+    self: index_add_(zeros(self.sizes(), grad.options()), dim, index, grad)
+
+- func: index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor
+  variants: function, method, inplace, out
+  check: check_index_add
+  cpu: index_add_kernel
+  updates: true
+  derivative:
+    self: grad
+    source: "alpha.equals(1) ? index_select(grad, dim, index) : index_select(grad, dim, index) * alpha.conj()"
+
+- func: index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor
+  variants: function, method, inplace, out
+  check: check_index_reduce(self, dim, index, source, reduce)
+  cpu: index_reduce_kernel
+  updates: true
+  widen: true
+  derivative:
+    self, source: scatter_reduce_backward(grad, self, dim, spread_index(index, dim, source.sizes()), source, reduce, include_self, result)
+
+- func: index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
+  variants: function, method, inplace, out
+  check: check_index_copy
+  cpu: index_copy_kernel
+  updates: true
+  derivative:
+    self: index_fill(grad, dim, index, Scalar(0))
+    source: reshape(index_select(grad, dim, index), source.sizes())
+
+- func: index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor
+  variants: function, method, inplace
+  check: check_index_fill_tensor
+  cpu: index_fill_tensor_kernel
+  updates: true
+  derivative:
+    self: index_fill(grad, dim, index, Scalar(0))
+    value: masked_fill(grad, index_fill_(ones(grad.sizes(), {DType::Bool, grad.device()}), dim, index, Scalar(false)), Scalar(0))
+
+- func: index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor
+  variants: function, method, inplace
+  check: check_index_fill
+  cpu: index_fill_kernel
+  updates: true
+  derivative:
+    self: index_fill(grad, dim, index, Scalar(0))
+
+# Single elements along one dimension.
+
+- func: gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor
+  variants: function, method, out
+  shape: gather_shape
+  cpu: gather_kernel
+  accepts: reversed
+  derivative:
+    self: scatter_add_(zeros(self.sizes(), grad.options()), dim, index, grad)
+
+- func: take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor
+  variants: function, method, out
+  composite: take_along_dim
+
+- func: scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter
+  cpu: scatter_kernel
+  updates: true
+  derivative:
+    self: scatter(grad, dim, index, Scalar(0))
+    src: pad_corner(gather(grad, dim, index), src.sizes())
+
+- func: scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter_value
+  cpu: scatter_value_kernel
+  updates: true
+  derivative:
+    self: scatter(grad, dim, index, Scalar(0))
+
+- func: scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str reduce) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter_combine
+  cpu: scatter_combine_kernel
+  updates: true
+
+- func: scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter_combine_value
+  cpu: scatter_combine_value_kernel
+  updates: true
+  derivative:
+    self: 'reduce == "add" ? grad : scatter(grad, dim, index, value.conj(), reduce)'
+
+- func: scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter
+  cpu: scatter_add_kernel
+  updates: true
+  derivative:
+    self: grad
+    src: pad_corner(gather(grad, dim, index), src.sizes())
+
+- func: scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor
+  variants: function, method, inplace, out
+  check: check_scatter_reduce(self, dim, index, src, reduce)
+  cpu: scatter_reduce_kernel
+  updates: true
+  widen: true
+  derivative:
+    self, src: scatter_reduce_backward(grad, self, dim, index, src, reduce, include_self, result)
+
+# Elements by their number in row-major order.
+
+- func: take(Tensor self, Tensor index) -> Tensor
+  variants: function, method, out
+  shape: take_shape
+  cpu: take_kernel
+  accepts: reversed
+  derivative:
+    self: put_(zeros(self.sizes(), grad.options()), index, grad, true)
+
+- func: put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor
+  variants: function, method, inplace
+  check: check_put(self, index, source)
+  cpu: put_kernel
+  updates: true
+  contiguous: source
+  derivative:
+    self: "accumulate ? grad : put(grad, index, zeros(index.sizes(), grad.options()))"
+    source: reshape(take(grad, index), source.sizes())
+
+# Masks.
+
+- func: masked_select(Tensor self, Tensor mask) -> Tensor
+  variants: function, method, out
+  check: check_masked_select
+  cpu: masked_select_kernel
+  derivative:
+    self: masked_scatter_(zeros(broadcast_sizes(self.sizes(), mask.sizes()), grad.options()), mask, grad)
+
+- func: masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)
+  variants: method
+  check: check_masked_scatter
+  cpu: masked_scatter_kernel
+  contiguous: self, source
+  derivative:
+    self: masked_fill(grad, mask, Scalar(0))
+    source: view(pad_corner(masked_select(grad, mask), {source.numel()}), source.sizes())
+
+- func: masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
+  variants: function, method
+  composite: masked_scatter_(clone(expand(self, broadcast_sizes(self.sizes(), mask.sizes())), MemoryFormat::Contiguous), mask, source)
+
+- func: nonzero(Tensor self) -> Tensor
+  variants: function, method, out
+  cpu: nonzero_kernel
+  accepts: reversed
+
+- func: nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor
+  variants: function, method, out
+  primitive: nonzero_static
+
+- func: nonzero_numpy(Tensor self) -> Tensor[]
+  variants: none
+  composite: "unbind(nonzero(self.dim() == 0 ? unsqueeze(self, 0) : self), 1)"
+
+- func: argwhere(Tensor self) -> Tensor
+  variants: function, method
+  composite: nonzero(self)
+
+- func: where(Tensor condition) -> Tensor[]
+  composite: nonzero_numpy(condition)
+
+# Repetition and encoding.
+
+- func: repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor
+  check: check_repeats(repeats)
+  cpu: repeat_positions_kernel
+  contiguous: repeats
+
+- func: repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor
+  variants: function, method
+  composite: repeat_by_tensor
+
+- func: repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor
+  variants: function, method
+  composite: repeat_by_count
+
+- func: one_hot(Tensor self, int num_classes=-1) -> Tensor
+  python_module: nn
+  composite: one_hot
+
+# Embeddings.
+
+- func: embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
+  shape: embedding_shape
+  cpu: embedding_kernel
+  derivative:
+    weight: embedding_dense_backward(grad, indices, weight.size(0), padding_idx, scale_grad_by_freq)
+
+- func: embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq) -> Tensor
+  variants: none
+  primitive: embedding_dense_backward
+  derivative:
+    grad_output: embedding_double_backward(grad, indices, padding_idx, scale_grad_by_freq)
+
+- func: embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)
+  primitive: embedding_renorm_
+
+- func: embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
+  composite: embedding_bag(weight, indices, offsets, scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset, std::nullopt)
+
+- func: embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)
+  composite: embedding_bag

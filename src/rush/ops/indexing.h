@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string_view>
+
+#include "rush/core/tensor.h"
+
+namespace rush {
+
+/// How a scatter merges the values that reach one element. A mean is a sum that is divided afterwards.
+enum class Combine : uint8_t { Sum, Product, Max, Min, Mean };
+
+/// Reads the `reduce` argument of scatter_reduce().
+Combine parse_combine(std::string_view name);
+/// Reads that of scatter(), which has names of its own.
+Combine parse_scatter_combine(std::string_view name);
+
+/// The geometry of self[indices], where each index is undefined or holds positions along one dimension.
+struct IndexPlan {
+  IndexPlan(const Tensor& self, TensorSpan indices);
+
+  Dims index_sizes;  // What the indices broadcast to.
+  Dims sizes;        // The result's: those of the dimensions that are not indexed, with `index_sizes` among them.
+  Dims strides;      // Self's for each of `sizes`, and zero for `index_sizes`.
+  int64_t first_index_dim = 0;  // Adjacent indices stay in place; separated ones go first.
+};
+
+/// Masks use up as many dimensions as they have. Those of uint8 are deprecated.
+inline bool is_mask(const Tensor& index) { return index.dtype() == DType::Bool || index.dtype() == DType::UInt8; }
+
+/// The sizes of `tensor`, where one without dimensions counts as a vector of one element.
+inline Dims sizes_as_vector(const Tensor& tensor) { return tensor.dim() > 0 ? Dims(tensor.sizes()) : Dims{1}; }
+
+/// The same view of its elements, for use in kernels.
+inline Tensor alias_as_vector(const Tensor& tensor) {
+  return tensor.dim() > 0 ? tensor : tensor.alias({{1}, {1}, tensor.storage_offset()});
+}
+
+}  // namespace rush
