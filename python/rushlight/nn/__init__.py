@@ -1,0 +1,18 @@
+"""Neural networks: layers, losses, parameters and their initial values. Everything loads on first use."""
+
+from rushlight._lazy import lazy_exports
+from rushlight.nn import modules
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rushlight.nn.modules import *  # noqa: F403
+    from rushlight.nn.parameter import *  # noqa: F403
+
+lazy_exports(
+    globals(),
+    {
+        "modules": modules.__all__,
+        "parameter": ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"],
+    },
+    submodules=["attention", "common_types", "functional", "init", "parameter", "utils", "_reduction"],
+)

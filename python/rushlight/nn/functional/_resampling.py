@@ -1,0 +1,108 @@
+"""Padding, resizing and cutting images into patches."""
+
+from __future__ import annotations
+
+import math
+
+from rushlight import Tensor
+from rushlight._C import _nn
+from rushlight.nn import functional
+from rushlight.nn.modules.utils import _pair, _repeat, _warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from rushlight.nn.common_types import _size_2_t
+
+_NEAREST = {"nearest": "upsample_nearest{}d", "nearest-exact": "_upsample_nearest_exact{}d"}
+_SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+
+
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """Adds (before, after) elements to each dimension, last one first. `mode` may be reflect, replicate or circular."""
+    return _nn.pad(input, pad, mode, value)
+
+
+def _per_dimension(name: str, value: Any, rank: int) -> list[Any]:
+    values = list(value) if isinstance(value, (list, tuple)) else [value] * rank
+    if len(values) != rank:
+        raise ValueError(
+            f"Input and {name} must have the same number of spatial dimensions, but got {rank} and {value}"
+        )
+    return values
+
+
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resizes the dimensions after the batch and the channels, to `size` or by `scale_factor`."""
+    rank = input.dim() - 2
+    if align_corners is not None and (mode in _NEAREST or mode == "area"):
+        raise ValueError("align_corners option can only be set with the modes linear, bilinear, bicubic and trilinear")
+    if size is not None and scale_factor is not None:
+        raise ValueError("only one of size or scale_factor should be defined")
+    if size is None and scale_factor is None:
+        raise ValueError("either size or scale_factor should be defined")
+    if recompute_scale_factor and size is not None:
+        raise ValueError("recompute_scale_factor is not meaningful with an explicit size.")
+    if antialias and not (mode in ("bilinear", "bicubic") and rank == 2):
+        raise ValueError("Anti-alias option is restricted to bilinear and bicubic modes and requires a 4-D tensor")
+    if rank not in (1, 2, 3) or not (mode in _NEAREST or mode == "area" or _SMOOTH_RANKS.get(mode) == rank):
+        raise NotImplementedError(f"Got {input.dim()}D input, which mode '{mode}' does not support")
+
+    scales = None
+    if size is not None:
+        size = _per_dimension("size", size, rank)
+    else:
+        scales = _per_dimension("scale_factor", scale_factor, rank)
+        if recompute_scale_factor or mode == "area":
+            size, scales = [math.floor(n * scale) for n, scale in zip(input.shape[2:], scales, strict=True)], None
+
+    if mode == "area":
+        return getattr(functional, f"adaptive_avg_pool{rank}d")(input, size)
+    if mode in _NEAREST:
+        return getattr(_nn, _NEAREST[mode].format(rank))(input, size, scales)
+    name = f"_upsample_{mode}2d_aa" if antialias else f"upsample_{mode}{rank}d"
+    return getattr(_nn, name)(input, size, bool(align_corners), scales)
+
+
+def upsample(
+    input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None
+) -> Tensor:
+    _warn("`nn.functional.upsample` is deprecated. Use `nn.functional.interpolate` instead.")
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    return upsample(input, size, scale_factor)
+
+
+def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    return upsample(input, size, scale_factor, "bilinear", True)
+
+
+def unfold(
+    input: Tensor, kernel_size: _size_2_t, dilation: _size_2_t = 1, padding: _size_2_t = 0, stride: _size_2_t = 1
+) -> Tensor:
+    """Each sliding patch of (N, C, H, W) images as a column of an (N, C * patch size, patches) result."""
+    return _nn.im2col(input, _pair(kernel_size), _pair(dilation), _pair(padding), _pair(stride))
+
+
+def fold(
+    input: Tensor,
+    output_size: _size_2_t,
+    kernel_size: _size_2_t,
+    dilation: _size_2_t = 1,
+    padding: _size_2_t = 0,
+    stride: _size_2_t = 1,
+) -> Tensor:
+    """Adds the columns that `unfold` makes back into images."""
+    return _nn.col2im(input, *(_repeat(value, 2) for value in (output_size, kernel_size, dilation, padding, stride)))

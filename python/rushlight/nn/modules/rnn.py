@@ -1,0 +1,294 @@
+"""Recurrent layers, and their single steps as cells."""
+
+from __future__ import annotations
+
+import math
+
+import rushlight as torch
+from rushlight.nn import functional as F
+from rushlight.nn import init
+from rushlight.nn.modules.linear import _parameter
+from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _changed_settings, _warn
+from rushlight.nn.parameter import Parameter
+from rushlight.nn.utils.rnn import PackedSequence
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from rushlight import Tensor
+
+    State = tuple[Tensor, ...]  # The hidden state and, for an LSTM, the cell state.
+
+_GATE_COUNTS = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
+
+
+def _step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    """The next state. `from_input` is the input's share of the gates, which a layer computes for all steps at once."""
+    from_hidden = F.linear(state[0], weight, bias)
+    if mode == "GRU":
+        input_reset, input_update, input_new = from_input.chunk(3, -1)
+        hidden_reset, hidden_update, hidden_new = from_hidden.chunk(3, -1)
+        new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
+        return (new + (input_update + hidden_update).sigmoid() * (state[0] - new),)
+    gates = from_input + from_hidden
+    if mode == "LSTM":
+        write, keep, value, show = gates.chunk(4, -1)
+        cell = keep.sigmoid() * state[1] + write.sigmoid() * value.tanh()
+        return show.sigmoid() * cell.tanh(), cell
+    return (gates.tanh() if mode == "RNN_TANH" else gates.relu(),)
+
+
+def _scan(
+    mode: str, data: Tensor, sizes: Sequence[int], initial: State, weights: dict[str, Any], reverse: bool
+) -> tuple[Tensor, State]:
+    """Runs one direction of one layer over packed data, in which step t has rows for the first sizes[t] sequences."""
+    steps = F.linear(data, weights["weight_ih"], weights.get("bias_ih")).split(sizes)
+    weight, bias, projection = weights["weight_hh"], weights.get("bias_hh"), weights.get("weight_hr")
+    state, outputs, finished = tuple(part[: sizes[-1 if reverse else 0]] for part in initial), [], []
+    for from_input in steps[::-1] if reverse else steps:
+        size, active = from_input.size(0), state[0].size(0)
+        if size < active:
+            finished.append(tuple(part[size:] for part in state))
+            state = tuple(part[:size] for part in state)
+        elif size > active:
+            state = tuple(torch.cat([part, first[active:size]]) for part, first in zip(state, initial, strict=True))
+        state = _step(mode, from_input, state, weight, bias)
+        if projection is not None:
+            state = F.linear(state[0], projection), state[1]
+        outputs.append(state[0])
+    final = tuple(map(torch.cat, zip(state, *finished[::-1], strict=True)))
+    return torch.cat(outputs[::-1] if reverse else outputs), final
+
+
+def _reset(module: Module) -> None:
+    bound = 1 / math.sqrt(module.hidden_size) if module.hidden_size else 0
+    for parameter in module.parameters():
+        init.uniform_(parameter, -bound, bound)
+
+
+def _initial_state(module: Module, input: Tensor, hx: Any, shapes: list[tuple[int, ...]]) -> State:
+    if input.size(-1) != module.input_size:
+        sizes = f"Expected {module.input_size}, got {input.size(-1)}"
+        raise RuntimeError(f"input.size(-1) must be equal to input_size. {sizes}")
+    if hx is None:
+        return tuple(map(input.new_zeros, shapes))
+    state = tuple(hx) if len(shapes) == 2 else (hx,)
+    if [part.shape for part in state] != shapes:
+        expected, found = (", ".join(str(tuple(shape)) for shape in x) for x in (shapes, [p.shape for p in state]))
+        raise RuntimeError(f"Expected hidden size {expected}, got {found}")
+    return state
+
+
+def _rnn_mode(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"Unknown nonlinearity '{nonlinearity}'. Select from 'tanh' or 'relu'.")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+class RNNBase(Module):
+    """Stacked recurrent layers over a padded batch, one sequence or a PackedSequence.
+
+    Returns the last layer's output at each step, and the final state of each layer and direction.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        if mode not in _GATE_COUNTS:
+            raise ValueError(f"Unrecognized RNN mode: {mode}")
+        for name, count in ("input_size", input_size), ("hidden_size", hidden_size), ("num_layers", num_layers):
+            if count <= 0:
+                raise ValueError(f"{name} must be greater than zero, but got {count}")
+        if isinstance(dropout, bool) or not 0 <= dropout <= 1:
+            raise ValueError(f"dropout should be a number in range [0, 1], but got {dropout}")
+        if dropout and num_layers == 1:
+            _warn(f"dropout={dropout} has no effect with num_layers=1: it applies only between layers")
+        if proj_size and mode != "LSTM":
+            raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
+        if not 0 <= proj_size < hidden_size:
+            raise ValueError(f"proj_size has to be at least zero and smaller than hidden_size, but got {proj_size}")
+        self.mode, self.input_size, self.hidden_size, self.num_layers = mode, input_size, hidden_size, num_layers
+        self.bias, self.batch_first, self.dropout = bias, batch_first, float(dropout)
+        self.bidirectional, self.proj_size = bidirectional, proj_size
+
+        gates, output = _GATE_COUNTS[mode] * hidden_size, proj_size or hidden_size
+        suffixes = ("", "_reverse") if bidirectional else ("",)
+        self._all_weights: list[list[str]] = []
+        for layer in range(num_layers):
+            shapes: dict[str, tuple[int, ...]] = {
+                "weight_ih": (gates, output * len(suffixes) if layer else input_size),
+                "weight_hh": (gates, output),
+                **({"bias_ih": (gates,), "bias_hh": (gates,)} if bias else {}),
+                **({"weight_hr": (proj_size, hidden_size)} if proj_size else {}),
+            }
+            for suffix in suffixes:
+                self._all_weights.append([f"{kind}_l{layer}{suffix}" for kind in shapes])
+                for name, shape in zip(self._all_weights[-1], shapes.values(), strict=True):
+                    setattr(self, name, Parameter(torch.empty(shape, device=device, dtype=dtype)))
+        self._flat_weights_names = [name for names in self._all_weights for name in names]
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _reset(self)
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: the weights need not lie together in memory."""
+
+    @property
+    def all_weights(self) -> list[list[Parameter]]:
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    def _run_layers(self, data: Tensor, sizes: Sequence[int], initial: State) -> tuple[Tensor, State]:
+        directions, finals = 1 + self.bidirectional, []
+        for layer in range(self.num_layers):
+            if layer:
+                data = F.dropout(data, self.dropout, self.training)
+            outputs = []
+            for i in range(layer * directions, (layer + 1) * directions):
+                weights = {name.rpartition("_l")[0]: getattr(self, name) for name in self._all_weights[i]}
+                output, final = _scan(self.mode, data, sizes, tuple(x[i] for x in initial), weights, bool(outputs))
+                outputs.append(output)
+                finals.append(final)
+            data = torch.cat(outputs, 1) if self.bidirectional else outputs[0]
+        return data, tuple(map(torch.stack, zip(*finals, strict=True)))
+
+    def _initial(self, input: Tensor, hx: Any, *batch: int) -> State:
+        widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
+        return _initial_state(self, input, hx, [(len(self._all_weights), *batch, width) for width in widths])
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        output: Any
+        if isinstance(input, PackedSequence):
+            sizes = input.batch_sizes.tolist()
+            state = self._initial(input.data, hx, sizes[0])
+            data, state = self._run_layers(input.data, sizes, _reordered(state, input.sorted_indices))
+            output, state = input._replace(data=data), _reordered(state, input.unsorted_indices)
+        else:
+            if input.dim() not in (2, 3):
+                raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.dim()}D instead")
+            swap = self.batch_first and input.dim() == 3
+            input = input.transpose(0, 1) if swap else input
+            length, *batch, _ = input.shape
+            if length == 0:
+                raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
+            state = tuple(part if batch else part.unsqueeze(1) for part in self._initial(input, hx, *batch))
+            data, state = self._run_layers(input.flatten(0, -2), [math.prod(batch)] * length, state)
+            output, state = data.unflatten(0, (length, *batch)), tuple(x if batch else x.squeeze(1) for x in state)
+            output = output.transpose(0, 1) if swap else output
+        return output, state if self.mode == "LSTM" else state[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}" + _changed_settings(
+            self, proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
+        )
+
+
+def _reordered(state: State, order: Tensor | None) -> State:
+    return state if order is None else tuple(part.index_select(1, order) for part in state)
+
+
+class RNN(RNNBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(_rnn_mode(nonlinearity), input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity = nonlinearity
+
+
+class GRU(RNNBase):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("GRU", *args, **kwargs)
+
+
+class LSTM(RNNBase):
+    """Its state is the pair (hidden, cell). With `proj_size`, the hidden state is projected to that width."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", *args, **kwargs)
+
+
+class RNNCellBase(Module):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        gates = num_chunks * hidden_size
+        self.weight_ih = Parameter(torch.empty(gates, input_size, device=device, dtype=dtype))
+        self.weight_hh = Parameter(torch.empty(gates, hidden_size, device=device, dtype=dtype))
+        for name in ("bias_ih", "bias_hh"):
+            self.register_parameter(name, _parameter(bias, gates, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _reset(self)
+
+    def _advance(self, mode: str, input: Tensor, hx: Any) -> State:
+        if input.dim() not in (1, 2):
+            raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.dim()}D instead")
+        state = _initial_state(self, input, hx, [(*input.shape[:-1], self.hidden_size)] * (1 + (mode == "LSTM")))
+        return _step(mode, F.linear(input, self.weight_ih, self.bias_ih), state, self.weight_hh, self.bias_hh)
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}" + _changed_settings(self, bias=True)
+
+
+class RNNCell(RNNCellBase):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
+        self.nonlinearity = nonlinearity
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        return self._advance(_rnn_mode(self.nonlinearity), input, hx)[0]
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + _changed_settings(self, nonlinearity="tanh")
+
+
+class GRUCell(RNNCellBase):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 3, device, dtype)
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        return self._advance("GRU", input, hx)[0]
+
+
+class LSTMCell(RNNCellBase):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 4, device, dtype)
+
+    def forward(self, input: Tensor, hx: State | None = None) -> State:
+        return self._advance("LSTM", input, hx)
