@@ -1,0 +1,107 @@
+"""The base of the optimizers that update each parameter on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import rushlight as torch
+from rushlight import Tensor
+from rushlight.optim.optimizer import Optimizer, ParamsT
+
+State = dict[str, Any]
+Options = SimpleNamespace
+
+_LABELS = {"lr": "learning rate", "eps": "epsilon value"}
+_NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value")
+
+
+def require(valid: bool, label: str, value: Any) -> None:
+    if not valid:
+        raise ValueError(f"Invalid {label}: {value}")
+
+
+def scalar(value: float) -> Tensor:
+    """A number in the state, such as a step count. It stays on the CPU, where reading it is free."""
+    return torch.tensor(float(value), dtype=torch.promote_types(torch.get_default_dtype(), torch.float32), device="cpu")
+
+
+def zeros(param: Tensor, *names: str) -> State:
+    return {name: torch.zeros_like(param) for name in names}
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_number, value))
+    return value.item() if isinstance(value, Tensor) else value
+
+
+def _as_real(value: Any) -> Any:
+    return torch.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
+
+
+class UpdateRule(Optimizer):
+    """A subclass gives a parameter's first state and its update. This class has the loop, and the shared options.
+
+    `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and change nothing here.
+    """
+
+    def __init__(self, params: ParamsT, **defaults: Any) -> None:
+        for name in _NOT_NEGATIVE:
+            if not isinstance(value := defaults.get(name, 0), tuple):
+                require(value >= 0, _LABELS.get(name, f"{name} value"), value)
+        for i, beta in enumerate(defaults.get("betas", ())):
+            require(0 <= beta < 1, f"beta parameter at index {i}", beta)
+        if defaults.get("fused") and (defaults["foreach"] or defaults["differentiable"]):
+            raise RuntimeError("`fused` cannot be combined with `foreach` or `differentiable`")
+        super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Old checkpoints lack some options, and count steps in plain numbers."""
+        super().__setstate__(state)
+        for group in self.param_groups:
+            for name, default in self.defaults.items():
+                group.setdefault(name, default)
+        for saved in self.state.values():
+            if isinstance(saved.get("step"), (int, float)):
+                saved["step"] = scalar(saved["step"])
+
+    def _first_state(self, param: Tensor, options: Options) -> State:
+        raise NotImplementedError
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, step: float, options: Options) -> None:
+        """Changes `param` and the tensors of `state` in place. `step` counts from one; complex values are pairs."""
+        raise NotImplementedError
+
+    def _decayed(self, param: Tensor, grad: Tensor, options: Options) -> Tensor:
+        """Applies weight decay, to the gradient or, if it is decoupled, to the parameter. Returns the gradient."""
+        if not options.weight_decay:
+            return grad
+        if getattr(options, "decoupled_weight_decay", False):
+            param.mul_(1 - options.lr * options.weight_decay)
+            return grad
+        return grad.add(param, alpha=options.weight_decay)
+
+    def _step_parameter(self, param: Tensor, grad: Tensor, options: Options) -> None:
+        if not (state := self.state[param]):
+            state.update(self._first_state(param, options))
+        step = state["step"].add_(1).item() if "step" in state else 0
+        if param.is_complex():
+            param, grad = _as_real(param), _as_real(grad.resolve_conj())
+            state = {name: _as_real(value) for name, value in state.items()}
+        self._update(param, grad, state, step, options)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        with torch.set_grad_enabled(self.defaults.get("differentiable", False)):
+            for group in self.param_groups:
+                options = Options(**{name: _number(value) for name, value in group.items()})
+                maximize = group.get("maximize")
+                for param in group["params"]:
+                    if (grad := param.grad) is not None:
+                        self._step_parameter(param, -grad if maximize else grad, options)
+        return loss

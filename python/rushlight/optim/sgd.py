@@ -1,0 +1,49 @@
+"""Stochastic gradient descent, with classical or Nesterov momentum."""
+
+from __future__ import annotations
+
+from rushlight import Tensor
+from rushlight.optim._rule import Options, UpdateRule
+from rushlight.optim.optimizer import ParamsT
+
+
+class SGD(UpdateRule):
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+        super().__init__(
+            params,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+            maximize=maximize,
+            foreach=foreach,
+            differentiable=differentiable,
+            fused=fused,
+        )
+
+    def _step_parameter(self, param: Tensor, grad: Tensor, options: Options) -> None:
+        grad = self._decayed(param, grad, options)
+        if options.momentum:
+            state = self.state[param]
+            if (velocity := state.get("momentum_buffer")) is None:
+                velocity = state["momentum_buffer"] = grad.detach().clone()
+            else:
+                velocity.mul_(options.momentum).add_(grad, alpha=1 - options.dampening)
+            grad = grad.add(velocity, alpha=options.momentum) if options.nesterov else velocity
+        param.add_(grad, alpha=-options.lr)

@@ -1,0 +1,203 @@
+import copy
+import pickle
+
+import pytest
+import rushlight as torch
+from agreement import assert_agrees
+from rushlight import nn, optim
+
+OPTIMIZERS = """
+SGD(p, 0.1)
+SGD(p, 0.1, 0.9, 0.2, 0.1, maximize=True)
+SGD(p, 0.1, 0.9, nesterov=True, foreach=True)
+Adam(p, 0.1, weight_decay=0.1)
+Adam(p, 0.1, (0.8, 0.5), amsgrad=True, maximize=True)
+AdamW(p, 0.1)
+NAdam(p, 0.1, weight_decay=0.1, decoupled_weight_decay=True)
+RAdam(p, 0.1, (0.9, 0.9), weight_decay=0.1)
+Adamax(p, 0.1, weight_decay=0.1)
+Adagrad(p, 0.1, 0.1, 0.1, 0.5)
+Adadelta(p, weight_decay=0.1)
+RMSprop(p)
+RMSprop(p, weight_decay=0.1, momentum=0.5, centered=True)
+Rprop(p, 0.3)
+ASGD(p, 0.1, 0.1, t0=3, weight_decay=0.1)
+""".strip().splitlines()
+
+SCHEDULERS = """
+LambdaLR(o, [lambda e: 0.9**e, lambda e: 1 / (e + 1)], last_epoch=n)
+MultiplicativeLR(o, lambda e: 0.9, last_epoch=n)
+StepLR(o, 2, 0.5, last_epoch=n)
+MultiStepLR(o, [2, 5, 5], last_epoch=n)
+ExponentialLR(o, 0.9, last_epoch=n)
+ConstantLR(o, 0.5, 4, last_epoch=n)
+LinearLR(o, 0.2, 0.9, 9, last_epoch=n)
+PolynomialLR(o, 9, 2.0, last_epoch=n)
+CosineAnnealingLR(o, 4, 0.01, last_epoch=n)
+CosineAnnealingWarmRestarts(o, 6, 2, 0.01, last_epoch=n)
+CyclicLR(o, 0.01, [0.1, 0.2], 2, 3, "triangular2", last_epoch=n)
+CyclicLR(o, 0.01, 0.1, 2, mode="exp_range", gamma=0.9, last_epoch=n)
+CyclicLR(o, 0.01, 0.1, 2, scale_fn=lambda c: 1 / c, cycle_momentum=False, last_epoch=n)
+OneCycleLR(o, 0.5, 20, last_epoch=n)
+OneCycleLR(o, [0.5, 1], None, 4, 5, anneal_strategy="linear", three_phase=True, last_epoch=n)
+ChainedScheduler([ConstantLR(o, 0.5, 2), ExponentialLR(o, 0.9)])
+SequentialLR(o, [LinearLR(o, 0.1, 1, 3), CosineAnnealingLR(o, 4), StepLR(o, 2)], [3, 6])
+SWALR(o, 0.05, 4)
+""".strip().splitlines()
+
+
+def train(optimizer, loss, steps):
+    def closure():
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        return value
+
+    return [optimizer.step(closure) for _ in range(steps)]
+
+
+def built(source, package, **names):
+    return eval(source, {name: getattr(package, name) for name in dir(package) if name[0].isupper()} | names)
+
+
+def optimize(torch, source, dtype=None):
+    a, b, idle = (torch.randn(shape, dtype=dtype, requires_grad=True) for shape in [(3, 2), (2,), (1,)])
+    groups = [{"params": [a, idle]}, {"params": b, "lr": 0.05}]
+    optimizer = built(source, torch.optim, p=groups)
+    losses = train(optimizer, lambda: ((a * b).sin() - 0.5).abs().square().sum(), 5)
+    resumed = built(source, torch.optim, p=[{"params": [a, idle]}, {"params": b}])
+    resumed.load_state_dict(optimizer.state_dict())
+    losses += train(resumed, lambda: (a + b).abs().square().sum(), 5)
+    return losses, a, b, resumed.state_dict(), repr(resumed)
+
+
+@pytest.mark.parametrize("source", [*OPTIMIZERS, "Adafactor(p, 0.1, weight_decay=0.1)"])
+def test_optimizer_agrees_with_pytorch(pytorch, source):
+    assert_agrees(pytorch, lambda torch: optimize(torch, source))
+
+
+@pytest.mark.parametrize("source", OPTIMIZERS)
+def test_optimizer_treats_complex_parameters_as_pairs(pytorch, source):
+    assert_agrees(pytorch, lambda torch: optimize(torch, source, torch.complex128))
+
+
+@pytest.mark.parametrize("rule", [None, "match_rms_adamw"])
+def test_muon_agrees_with_pytorch_to_bfloat16_accuracy(pytorch, rule):
+    def program(torch):
+        weight = torch.randn(5, 3, requires_grad=True)
+        start = weight.detach().clone()
+        train(torch.optim.Muon([weight], 0.1, adjust_lr_fn=rule), lambda: weight.sin().sum(), 3)
+        return weight - start
+
+    assert_agrees(pytorch, program, 2**-8)
+
+
+@pytest.mark.parametrize("options", [{"lr": 0.2, "history_size": 3}, {"line_search_fn": "strong_wolfe"}])
+def test_lbfgs_follows_pytorchs_path(pytorch, options):
+    def program(torch):
+        x = torch.randn(4, requires_grad=True)
+        optimizer = torch.optim.LBFGS([x], max_iter=6, **options)
+        return train(optimizer, lambda: (10 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(), 3), x
+
+    assert_agrees(pytorch, program, 1e-7)
+
+
+@pytest.mark.parametrize("optimizer", ["SGD", "Adam"])
+@pytest.mark.parametrize("source", SCHEDULERS)
+def test_scheduler_agrees_with_pytorch_and_resumes(pytorch, source, optimizer):
+    def program(torch):
+        groups = [{"params": torch.ones(1), "lr": lr} for lr in (0.1, 0.3)]
+        o, record = getattr(torch.optim, optimizer)(groups), []
+        for n in (-1, 4) if "last_epoch" in source else (-1,):
+            scheduler = built(source, torch.optim.lr_scheduler, o=o, n=n, SWALR=torch.optim.swa_utils.SWALR)
+            for _ in range(5 if n == -1 and "last_epoch" in source else 12):
+                scheduler.load_state_dict(pickle.loads(pickle.dumps(scheduler.state_dict())))
+                record += [scheduler.get_last_lr(), o.state_dict()]
+                o.step()
+                scheduler.step()
+        return record
+
+    assert_agrees(pytorch, program)
+
+
+def test_warm_restarts_take_fractional_epochs(pytorch):
+    def program(torch):
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(torch.optim.SGD([torch.ones(1)], 1), 2, 3)
+        return [scheduler.step(epoch) or scheduler.get_last_lr() for epoch in (0.5, 2.25, 9.5, 1, None)]
+
+    assert_agrees(pytorch, program)
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "max", "threshold_mode": "abs", "cooldown": 1, "min_lr": 0.02}])
+def test_plateau_scheduler_agrees_with_pytorch(pytorch, options):
+    def program(torch):
+        optimizer = torch.optim.SGD([torch.ones(1)], 1)
+        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=1, **options)
+        return [scheduler.step(metric) or scheduler.state_dict() for metric in torch.rand(12)]
+
+    assert_agrees(pytorch, program)
+
+
+@pytest.mark.parametrize("exponential", [False, True])
+def test_weight_averaging_agrees_with_pytorch(pytorch, exponential):
+    def program(torch):
+        swa, model = torch.optim.swa_utils, torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+        average = swa.AveragedModel(model, multi_avg_fn=swa.get_ema_multi_avg_fn(0.7) if exponential else None)
+        for _ in range(3):
+            train(torch.optim.SGD(model.parameters(), 0.1), lambda: model(torch.randn(4, 2)).sin().sum(), 1)
+            average.update_parameters(model)
+        swa.update_bn([torch.randn(4, 2), [torch.randn(4, 2), None]], average)
+        return average.state_dict()
+
+    assert_agrees(pytorch, program)
+
+
+def test_step_hooks_run_around_a_users_own_step():
+    class Mine(optim.Optimizer):
+        def step(self, closure=None):
+            events.append("step")
+
+    events, optimizer = [], Mine([torch.ones(1)], {})
+    optimizer.register_step_pre_hook(lambda *_: events.append("before"))
+    optimizer.register_step_post_hook(lambda *_: events.append("after"))
+    optimizer.step()
+    copy.deepcopy(optimizer).step()
+    assert events == ["before", "step", "after", "step"]
+
+
+def test_a_tensor_learning_rate_is_updated_in_place():
+    p, lr = nn.Parameter(torch.zeros(1)), torch.tensor(0.5)
+    optimizer = optim.SGD([("p", p)], lr)
+    scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    for _ in range(2):
+        train(optimizer, p.sum, 1)
+        scheduler.step()
+    assert (p.item(), lr.item(), optimizer.param_groups[0]["param_names"]) == (-0.75, 0.125, ["p"])
+
+
+def test_a_differentiable_step_can_be_differentiated():
+    start = torch.tensor(3.0, requires_grad=True)
+    p = start.clone()
+    p.grad = 2 * start
+    optim.SGD([p], 0.25, differentiable=True).step()
+    assert torch.autograd.grad(p, start)[0].item() == 0.5
+
+
+def test_stepping_the_scheduler_first_warns():
+    with pytest.warns(UserWarning, match="before `optimizer.step"):
+        optim.lr_scheduler.StepLR(optim.SGD([torch.ones(1)]), 1).step()
+
+
+def test_bad_parameters_and_options_are_refused():
+    p = nn.Parameter(torch.ones(1))
+    for error, message, make in [
+        (ValueError, "empty parameter list", lambda: optim.SGD([])),
+        (TypeError, "iterable of Tensors", lambda: optim.SGD(p)),
+        (ValueError, "non-leaf", lambda: optim.SGD([p * 2])),
+        (ValueError, "more than one parameter group", lambda: optim.SGD([{"params": p}, {"params": p}])),
+        (ValueError, "Invalid learning rate: -1", lambda: optim.Adam([p], -1)),
+        (ValueError, "Invalid beta parameter at index 1", lambda: optim.AdamW([p], betas=(0.9, 1.0))),
+        (ValueError, "number of parameter groups", lambda: optim.SGD([p]).load_state_dict({"param_groups": []})),
+    ]:
+        with pytest.raises(error, match=message):
+            make()
