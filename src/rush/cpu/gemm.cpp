@@ -30,7 +30,6 @@ constexpr int64_t kWorkPerThread = 80'000;
 // Packing an element, or just waiting for it, takes as long as using it for this many rows.
 constexpr int64_t kRowsPerRead = 12;
 
-constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
 
 /// The size of the fewest equal pieces that are multiples of `unit` and no larger than about `most`.

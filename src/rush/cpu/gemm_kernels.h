@@ -14,6 +14,9 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kDotColumns = 4;
 inline constexpr int kMostSmallDepth = 32;
 
+constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
 /// Memory that is needed next: `runs` runs of `run_bytes`, each `stride_bytes` after the last.
 struct Upcoming {
   const char* data = nullptr;

@@ -16,8 +16,6 @@ using Compute = std::conditional_t<HalfType<S>, float, S>;
 template <class S>
 using VecFor = Vec<Compute<S>>;
 
-constexpr int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 template <class S>
 RUSH_SIMD_INLINE Compute<S> read(const S* source) {
   return native::load<S>(source);
@@ -129,7 +127,7 @@ RUSH_SIMD_INLINE void finish_vector(const Gemm& product, VecFor<S> sum, int64_t 
   S* target = address(static_cast<S*>(product.c.data), product.c);
   if (product.c.column_stride != 1) {
     scatter(sum, target, product.c.column_stride, count);
-  } else if (count == V::size) {
+  } else if (count >= V::size) {
     sum.store(target);
   } else {
     sum.store(target, count);
@@ -140,9 +138,14 @@ template <class S>
 void finish(const Gemm& shared_product, const InputMatrix& sums, int64_t parts) {
   using V = VecFor<S>;
   const Gemm product = shared_product;  // A copy cannot be changed by the stores, so it stays in registers.
+  const bool only_converts = parts == 1 && product.alpha == 1 && product.addend.data == nullptr &&
+                             product.activation == Activation::None && product.c.column_stride == 1;
+  const int64_t copied = only_converts ? product.n - product.n % V::size : 0;
   for (int64_t row = 0; row < product.m; ++row) {
+    S* target = static_cast<S*>(product.c.data) + row * product.c.row_stride;
     const Compute<S>* source = static_cast<const Compute<S>*>(sums.data) + row * sums.row_stride;
-    for (int64_t column = 0; column < product.n; column += V::size) {
+    for (int64_t column = 0; column < copied; column += V::size) V::load(source + column).store(target + column);
+    for (int64_t column = copied; column < product.n; column += V::size) {
       V sum = V::load(source + column);
       for (int64_t part = 1; part < parts; ++part) sum += V::load(source + part * sums.batch_stride + column);
       finish_vector<S>(product, sum, 0, row, column);
@@ -275,8 +278,8 @@ void multiply_packed(const Gemm& product, const Upcoming& upcoming) {
                .alpha = static_cast<T>(product.alpha),
                .beta = static_cast<T>(product.beta),
                .activation = product.activation};
-  const int64_t panels = (product.n + kWidth - 1) / kWidth;
-  Prefetcher next_block(upcoming, panels * ((product.m + kTileRows - 1) / kTileRows));
+  const int64_t panels = divide_up(product.n, kWidth);
+  Prefetcher next_block(upcoming, panels * divide_up(product.m, kTileRows));
 
   for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
     rows = strip_height(product.m - row, kTileRows);
