@@ -24,9 +24,22 @@ struct SavedState {
 };
 static_assert(sizeof(SavedState) == 5056);
 
-constexpr uint32_t twisted(uint32_t word, uint32_t following, uint32_t distant) {
-  const uint32_t joined = (word & 0x80000000U) | (following & 0x7fffffffU);
+using FourWords [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = uint32_t;
+
+FourWords& four_at(uint32_t* words) { return *reinterpret_cast<FourWords*>(words); }
+
+template <class Word>
+Word twisted(Word word, Word following, Word distant) {
+  const Word joined = (word & 0x80000000U) | (following & 0x7fffffffU);
   return distant ^ (joined >> 1) ^ (-(following & 1U) & 0x9908b0dfU);
+}
+
+void twist_run(uint32_t* words, uint32_t* distant, int count) {
+  int i = 0;
+  for (; i + 4 <= count; i += 4) {
+    four_at(words + i) = twisted(four_at(words + i), four_at(words + i + 1), four_at(distant + i));
+  }
+  for (; i < count; ++i) words[i] = twisted(words[i], words[i + 1], distant[i]);
 }
 
 uint64_t unpredictable_seed() {
@@ -45,19 +58,21 @@ MersenneTwister::MersenneTwister(uint32_t seed) {
 void MersenneTwister::twist() {
   constexpr int kAhead = 397;
   constexpr int kBehind = kWords - kAhead;
-  for (int i = 0; i < kBehind; ++i) words_[i] = twisted(words_[i], words_[i + 1], words_[i + kAhead]);
-  for (int i = kBehind; i < kWords - 1; ++i) words_[i] = twisted(words_[i], words_[i + 1], words_[i - kBehind]);
+  twist_run(words_, words_ + kAhead, kBehind);
+  twist_run(words_ + kBehind, words_, kAhead - 1);
   words_[kWords - 1] = twisted(words_[kWords - 1], words_[0], words_[kAhead - 1]);
   position_ = 0;
   unused_ = kWords;
 }
 
-void MersenneTwister::fill(uint32_t* __restrict draws, int64_t count) {
+void MersenneTwister::fill(uint32_t* draws, int64_t count) {
   while (count > 0) {
     if (unused_ == 0) twist();
     const int run = count < unused_ ? static_cast<int>(count) : unused_;
-    const uint32_t* words = words_ + position_;
-    for (int i = 0; i < run; ++i) draws[i] = temper(words[i]);
+    uint32_t* words = words_ + position_;
+    int i = 0;
+    for (; i + 4 <= run; i += 4) four_at(draws + i) = temper(four_at(words + i));
+    for (; i < run; ++i) draws[i] = temper(words[i]);
     position_ += run;
     unused_ -= run;
     draws += run;

@@ -31,7 +31,8 @@ class MersenneTwister {
  private:
   friend class Generator;
 
-  static constexpr uint32_t temper(uint32_t word) {
+  template <class Word>
+  static Word temper(Word word) {
     word ^= word >> 11;
     word ^= (word << 7) & 0x9d2c5680U;
     word ^= (word << 15) & 0xefc60000U;

@@ -1,0 +1,241 @@
+# Random numbers, and the layers that use them. docs/random.md gives the order of the draws.
+
+- func: uniform_(Tensor(a!) self, float from=0, float to=1, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_uniform(self, from, to)
+  cpu: uniform_kernel
+  derivative:
+    self: zeros_alike(grad)
+
+- func: normal_(Tensor(a!) self, float mean=0, float std=1, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_normal(self, mean, std)
+  cpu: normal_kernel
+  derivative:
+    self: zeros_alike(grad)
+
+- func: log_normal_(Tensor(a!) self, float mean=1, float std=2, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_log_normal(self, mean, std)
+  cpu: log_normal_kernel
+  dtypes: floating
+  derivative:
+    self: zeros_alike(grad)
+
+- func: exponential_(Tensor(a!) self, float lambd=1, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_exponential(self, lambd)
+  cpu: exponential_kernel
+  derivative:
+    self: zeros_alike(grad)
+
+- func: cauchy_(Tensor(a!) self, float median=0, float sigma=1, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_cauchy(self, median, sigma)
+  cpu: cauchy_kernel
+  derivative:
+    self: zeros_alike(grad)
+
+- func: geometric_(Tensor(a!) self, float p, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_geometric(self, p)
+  cpu: geometric_kernel
+  dtypes: integer, floating
+  derivative:
+    self: zeros_alike(grad)
+
+- func: bernoulli_.Tensor(Tensor(a!) self, Tensor p, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_bernoulli_tensor(self, p)
+  cpu: bernoulli_tensor_kernel
+  dtypes: bool, integer, floating
+  derivative:
+    self: zeros_alike(grad)
+    p: zeros_alike(grad)
+
+- func: bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  check: check_bernoulli(self, p)
+  cpu: bernoulli_kernel
+  dtypes: bool, integer, floating
+  derivative:
+    self: zeros_alike(grad)
+
+- func: bernoulli(Tensor self, *, Generator? generator=None) -> Tensor
+  variants: function, method, out
+  composite: bernoulli_(empty(self.sizes(), self.options()), self, generator)
+
+- func: bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor
+  variants: function, method
+  composite: bernoulli_(empty(self.sizes(), self.options()), p, generator)
+
+- func: random_.from(Tensor(a!) self, int from, int? to, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  primitive: random_between
+  derivative:
+    self: zeros_alike(grad)
+
+- func: random_.to(Tensor(a!) self, int to, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  composite: random_(self, 0, to, generator)
+
+- func: random_(Tensor(a!) self, *, Generator? generator=None) -> Tensor(a!)
+  variants: method
+  composite: random_whole_numbers
+
+# Both ends are included. With is_wide, each number takes two draws.
+- func: _random_integers_(Tensor(a!) self, int first, int last, bool is_wide, Generator? generator) -> Tensor(a!)
+  variants: none
+  cpu: random_integers_kernel
+  dtypes: bool, integer, floating
+  derivative:
+    self: zeros_alike(grad)
+
+- func: normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor
+  variants: function, out
+  primitive: normal
+  derivative:
+    mean: zeros_alike(grad)
+    std: zeros_alike(grad)
+
+- func: normal.Tensor_float(Tensor mean, float std=1, *, Generator? generator=None) -> Tensor
+  variants: function, out
+  primitive: add_(normal_(empty(mean.sizes(), mean.options()), 0, std, generator), mean)
+  derivative:
+    mean: zeros_alike(grad)
+
+- func: normal.float_Tensor(float mean, Tensor std, *, Generator? generator=None) -> Tensor
+  variants: function, out
+  primitive: normal
+  derivative:
+    std: zeros_alike(grad)
+
+- func: normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: normal_(empty(size, options), mean, std, generator)
+
+- func: rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: uniform_(empty(size, options))
+
+- func: rand.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: uniform_(empty(size, options), 0, 1, generator)
+
+- func: rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: uniform_(empty_like(self, options, memory_format))
+
+- func: rand_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: uniform_(empty_like(self, options, memory_format), 0, 1, generator)
+
+- func: randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: normal_(empty(size, options))
+
+- func: randn.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: normal_(empty(size, options), 0, 1, generator)
+
+- func: randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: normal_(empty_like(self, options, memory_format))
+
+- func: randn_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: normal_(empty_like(self, options, memory_format), 0, 1, generator)
+
+- func: randint(SymInt high, SymInt[] size, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: randint(0, high, size, nullptr, options)
+
+- func: randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: randint(0, high, size, generator, options)
+
+- func: randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: randint(low, high, size, nullptr, options)
+
+- func: randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: random_(empty(size, options.with_defaults(DType::Int64)), low, high, generator)
+
+- func: randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: random_(empty_like(self, options, memory_format), 0, high, nullptr)
+
+- func: randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: random_(empty_like(self, options, memory_format), 0, high, generator)
+
+- func: randint_like.Tensor(Tensor self, Tensor high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: randint_like(self, high, nullptr, options, memory_format)
+
+- func: randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: randint_like
+
+- func: randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: random_(empty_like(self, options, memory_format), low, high, nullptr)
+
+- func: randint_like.low_generator_dtype(Tensor self, SymInt low, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  composite: random_(empty_like(self, options, memory_format), low, high, generator)
+
+- func: randperm(SymInt n, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  composite: randperm(n, nullptr, options)
+
+- func: randperm.generator(SymInt n, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  variants: function, out
+  shape: randperm_shape
+  cpu: randperm_kernel
+
+- func: multinomial(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None) -> Tensor
+  variants: function, method, out
+  shape: multinomial_shape
+  cpu: multinomial_kernel
+
+- func: poisson(Tensor self, Generator? generator=None) -> Tensor
+  shape: TensorSpec::like(self)
+  cpu: poisson_kernel
+  dtypes: floating
+  derivative:
+    self: zeros_alike(grad)
+
+- func: dropout(Tensor input, float p, bool train) -> Tensor
+  composite: dropout
+
+- func: dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  composite: dropout_
+
+- func: feature_dropout(Tensor input, float p, bool train) -> Tensor
+  composite: feature_dropout
+
+- func: feature_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  composite: feature_dropout_
+
+- func: alpha_dropout(Tensor input, float p, bool train) -> Tensor
+  composite: alpha_dropout
+
+- func: alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  composite: alpha_dropout_
+
+- func: feature_alpha_dropout(Tensor input, float p, bool train) -> Tensor
+  composite: feature_alpha_dropout
+
+- func: feature_alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  composite: feature_alpha_dropout_
+
+- func: native_dropout(Tensor input, float p, bool? train) -> (Tensor, Tensor)
+  composite: native_dropout
+
+- func: native_dropout_backward(Tensor grad_output, Tensor mask, float scale) -> Tensor
+  variants: none
+  composite: grad_output * mask * scale
+
+- func: rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333, bool training=False, Generator? generator=None) -> Tensor
+  variants: function, inplace
+  composite: rrelu
+
+# One where self is positive, and a draw from [lower, upper) elsewhere.
+- func: _rrelu_slopes(Tensor self, float lower, float upper, Generator? generator) -> Tensor
+  variants: none
+  shape: TensorSpec::like(self)
+  cpu: rrelu_slopes_kernel
+  dtypes: floating
+  derivative: none
