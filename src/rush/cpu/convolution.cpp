@@ -1,0 +1,108 @@
+#include "rush/impl/convolution.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "rush/api/copies.h"
+#include "rush/cpu/correlation.h"
+
+namespace rush::cpu {
+namespace {
+
+/// The outputs `first`, `first + stride` and so on of a transposed convolution get their values through the same few
+/// taps, so they are an unstrided correlation with those taps in reverse.
+struct Phase {
+  Phase(const Window& forward, int64_t first) {
+    const int64_t common = std::gcd(forward.stride, forward.dilation);
+    tap_step = forward.stride / common;
+    const auto reach = [&](int64_t tap) { return tap * forward.dilation - forward.padding - first; };
+    last_tap = forward.taps - 1;
+    while (last_tap >= 0 && reach(last_tap) % forward.stride != 0) --last_tap;
+    window = {.taps = last_tap < 0 ? 0 : last_tap / tap_step + 1,
+              .padding = reach(last_tap) / forward.stride,
+              .dilation = forward.dilation / common};
+  }
+
+  Window window;
+  int64_t last_tap;
+  int64_t tap_step;
+};
+
+/// `weight` is [input channels, outputs per group, taps...], and has been cut down to this phase before `axis`.
+void correlate_phases(const Correlation& pass, const Volume& weight, const char* bias, int axis, char* filters) {
+  if (axis == 3) {
+    const int64_t inputs = pass.inputs_per_group();
+    const int64_t group_size = pass.outputs_per_group() * pass.filter_size();
+    // With one input each, the groups are just more filters.
+    const int64_t step = inputs == 1 ? pass.groups : 1;
+    for (int64_t group = 0; group < pass.groups; group += step) {
+      const Volume source = weight.slice(0, group * inputs, step * inputs);
+      const int64_t row = source.sizes[4] * inputs;
+      const Volume::Extents taps_first{inputs == 1 ? group_size : 1, pass.filter_size(), source.sizes[3] * row, row,
+                                       inputs};
+      copy_volume(source.relaid(filters + group * group_size * weight.itemsize, taps_first), source);
+    }
+    return correlate(pass, {filters, bias, true});
+  }
+  const int dim = 2 + axis;
+  const Window& forward = pass.windows[axis];
+  for (int64_t first = 0; first < std::min(forward.stride, pass.output.sizes[dim]); ++first) {
+    const Phase phase(forward, first);
+    Correlation part = pass;
+    part.windows[axis] = phase.window;
+    part.output = pass.output.slice(dim, first, INT64_MAX, forward.stride);
+    Volume taps = weight;
+    taps.data = weight.at(phase.last_tap * weight.strides[dim]);
+    taps.sizes[dim] = phase.window.taps;
+    taps.strides[dim] *= -phase.tap_step;
+    correlate_phases(part, taps, bias, axis + 1, filters);
+  }
+}
+
+void convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, IntSpan stride, IntSpan padding,
+              IntSpan dilation, bool transposed, int64_t groups, const Tensor& out) {
+  if (is_integer(out.dtype()) && out.dtype() != DType::Int64) {
+    const auto widen = [](const Tensor& tensor) { return tensor.defined() ? to(tensor, DType::Int64) : tensor; };
+    const Tensor sums = Tensor::allocate(out.sizes(), DType::Int64);
+    convolve(widen(input), widen(weight), widen(bias), stride, padding, dilation, transposed, groups, sums);
+    copy_(out, sums);
+    return;
+  }
+  const int64_t rank = weight.dim() - 2;
+  const Correlation pass{out.dtype(), Volume::reading(input, rank), Volume::writing(out, rank),
+                         make_windows(rank, weight.sizes().last(rank), stride, padding, dilation), groups};
+  const char* biases = bias.defined() ? bias.data<char>() : nullptr;
+  if (transposed) {
+    const Scratch<char> filters(weight.numel() * weight.itemsize());
+    return correlate_phases(pass, Volume::reading(weight, rank), biases, 0, filters.data());
+  }
+  if (weight.is_contiguous()) return correlate(pass, {weight.data<char>(), biases});
+  const MemoryFormat format = weight.layout().suggested_format();
+  const Tensor packed = contiguous(weight, format);
+  correlate(pass, {packed.data<char>(), biases, format != MemoryFormat::Contiguous});
+}
+
+}  // namespace
+
+void convolution_kernel(const Tensor& input, const Tensor& weight, const Tensor& bias, IntSpan stride, IntSpan padding,
+                        IntSpan dilation, bool transposed, IntSpan /*output_padding*/, int64_t groups,
+                        const Tensor& out) {
+  convolve(input, weight, bias, stride, padding, dilation, transposed, groups, out);
+}
+
+void sized_convolution_kernel(const Tensor& input, const Tensor& weight, const Tensor& bias, IntSpan /*output_size*/,
+                              IntSpan stride, IntSpan padding, IntSpan dilation, bool transposed, int64_t groups,
+                              const Tensor& out) {
+  convolve(input, weight, bias, stride, padding, dilation, transposed, groups, out);
+}
+
+void convolution_weight_gradient_kernel(const Tensor& grad_output, const Tensor& input, IntSpan weight_size,
+                                        IntSpan stride, IntSpan padding, IntSpan dilation, int64_t groups,
+                                        MemoryFormat /*memory_format*/, const Tensor& out) {
+  const int64_t rank = out.dim() - 2;
+  const Correlation pass{out.dtype(), Volume::reading(input, rank), Volume::reading(grad_output, rank),
+                         make_windows(rank, weight_size.last(rank), stride, padding, dilation), groups};
+  find_filter_gradient(pass, Volume::writing(out, rank));
+}
+
+}  // namespace rush::cpu

@@ -1,0 +1,299 @@
+#include "rush/cpu/correlation.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "rush/cpu/gemm_kernels.h"
+#include "rush/cpu/parallel.h"
+
+// Note [The order of a correlation's sums]
+// How images are joined into chunks, and chunks into partial sums, follows from the shapes alone. The threads only
+// decide whether they share the chunks or each chunk's gemm(), which gives the same bits either way.
+
+namespace rush::cpu {
+namespace {
+
+constexpr double kZero = 0;
+/// A vector unit does about this many multiply-adds in the time of one of parallel_for()'s cheap operations.
+constexpr int64_t kMultipliesPerOperation = 4;
+
+/// Runs tasks that each use the thread pool themselves if it is free.
+void share_tasks(int64_t tasks, int64_t multiplies_each, FunctionRef<void(int64_t, int64_t)> body) {
+  const int64_t threads = available_threads();
+  const bool is_balanced = tasks % threads == 0 || tasks >= 3 * threads;
+  parallel_for(tasks, is_balanced ? grain_for(multiplies_each / kMultipliesPerOperation) : tasks, body);
+}
+
+/// Small images are joined, so that the product is wide enough to pay for reading the weights.
+int64_t images_per_chunk(const Volume& output) {
+  constexpr int64_t kWideEnough = 256;
+  if (output.positions() >= kWideEnough) return 1;
+  return divide_up(output.images(), divide_up(output.images(), 2 * kWideEnough / output.positions()));
+}
+
+/// A few images as a matrix, with a row for each channel and a column for each image and position.
+class ChannelMatrix {
+ public:
+  explicit ChannelMatrix(const Volume& largest)
+      : is_direct_(largest.images() == 1 && largest.position_stride() == 1),
+        row_stride_(is_direct_ ? largest.strides[1] : largest.images() * largest.positions()),
+        memory_(is_direct_ ? 1 : largest.channels() * row_stride_ * largest.itemsize) {}
+
+  /// Whether the images are such a matrix already. If not, they have to be copied to or from locate().
+  bool is_direct() const { return is_direct_; }
+  int64_t row_stride() const { return row_stride_; }
+  Volume locate(const Volume& images) const {
+    return is_direct_ ? images : images.relaid(memory_.data(), images.positions(), row_stride_);
+  }
+
+ private:
+  bool is_direct_;
+  int64_t row_stride_;
+  Scratch<char> memory_;
+};
+
+/// With fewer outputs for each input than a register tile has rows, gemm() would mostly be packing.
+bool is_depthwise(const Correlation& pass) {
+  return pass.inputs_per_group() == 1 && pass.outputs_per_group() < kTileRows && pass.dtype != DType::Int64;
+}
+
+void fill_with_bias(const Volume& output, const char* bias) {
+  copy_volume(output, bias != nullptr ? output.relaid(bias, {0, 1, 0, 0, 0}) : Volume::repeating(&kZero, output));
+}
+
+/// A 1x1 filter over evenly spaced positions is a plain matrix product. Returns false for any other.
+bool try_pointwise(const Correlation& pass, const Filters& filters) {
+  const Volume& input = pass.input;
+  const Volume& output = pass.output;
+  for (int d = 0; d < 3; ++d) {
+    const Window& window = pass.windows[d];
+    if (window.taps != 1 || window.stride != 1 || window.padding != 0) return false;
+    if (input.sizes[2 + d] != output.sizes[2 + d]) return false;
+  }
+  const std::optional<int64_t> from = input.position_stride();
+  const std::optional<int64_t> to = output.position_stride();
+  if (!from || !to || pass.groups != 1 || pass.dtype == DType::Int64) return false;
+
+  Gemm product{.dtype = pass.dtype,
+               .m = output.channels(),
+               .n = output.positions(),
+               .k = input.channels(),
+               .a = {filters.weights, input.channels(), 1},
+               .b = {input.data, input.strides[1], *from, input.strides[0]},
+               .c = {output.data, output.strides[1], *to, output.strides[0]},
+               .addend = {filters.bias, 1, 0},
+               .batches = input.images()};
+  if (product.n == 1) {
+    product.b.column_stride = input.strides[0];
+    product.c.column_stride = output.strides[0];
+  }
+  if (input.strides[0] == product.n * product.b.column_stride &&
+      output.strides[0] == product.n * product.c.column_stride) {
+    product.n *= std::exchange(product.batches, 1);
+  }
+  gemm(product);
+  return true;
+}
+
+/// What gemm() does for floats, with sums that wrap.
+void multiply_integers(const Gemm& product, FunctionRef<const char*(int64_t)> group_grid, const Offsets& rows,
+                       const Offsets& columns) {
+  const auto* weights = static_cast<const uint64_t*>(product.a.data);
+  const auto* bias = static_cast<const uint64_t*>(product.addend.data);
+  for (int64_t channel = 0; channel < product.batches * product.m; ++channel, weights += product.k) {
+    const auto* grid = reinterpret_cast<const uint64_t*>(group_grid(channel / product.m));
+    uint64_t* sums = static_cast<uint64_t*>(product.c.data) + channel * product.c.row_stride;
+    for (int64_t j = 0; j < product.n; ++j) {
+      uint64_t sum = bias != nullptr ? bias[channel] : 0;
+      for (int64_t i = 0; i < product.k; ++i) sum += weights[i] * grid[rows[i] + columns[j]];
+      sums[j] = sum;
+    }
+  }
+}
+
+void correlate_by_products(const Correlation& pass, const Filters& filters) {
+  const int64_t chunk = images_per_chunk(pass.output);
+  const Patches patches(pass.input.slice(0, 0, chunk), pass.output, pass.windows);
+  const Offsets rows = patches.filter_offsets(pass.inputs_per_group(), filters.taps_first);
+  const Offsets columns = patches.position_offsets();
+  const int64_t m = pass.outputs_per_group();
+  const int64_t k = pass.filter_size();
+  const int64_t group_stride = pass.inputs_per_group() * patches.channel_stride();
+  const auto gather = window_kernels(pass.input.itemsize).gather_panel;
+
+  const int64_t multiplies = pass.output.channels() * columns.size() * k;
+  share_tasks(divide_up(pass.input.images(), chunk), multiplies, [&](int64_t begin, int64_t end) {
+    const Grid grid(patches);
+    const ChannelMatrix matrix(pass.output.slice(0, 0, chunk));
+    const auto group_grid = [&](int64_t group) { return grid.at(group * group_stride); };
+    const auto pack = [&](const Panel& panel) { gather(panel, group_grid(panel.batch), rows.data(), columns.data()); };
+    const PanelSource source(pack);
+    for (int64_t image = begin * chunk; image < end * chunk; image += chunk) {
+      grid.load(pass.input.slice(0, image, chunk));
+      const Volume output = pass.output.slice(0, image, chunk);
+      const Volume sums = matrix.locate(output);
+      const Gemm product{.dtype = pass.dtype,
+                         .m = m,
+                         .n = output.images() * output.positions(),
+                         .k = k,
+                         .a = {filters.weights, k, 1, m * k},
+                         .c = {sums.data, matrix.row_stride(), 1, m * matrix.row_stride()},
+                         .addend = {filters.bias, 1, 0, m},
+                         .batches = pass.groups,
+                         .b_source = &source};
+      pass.dtype == DType::Int64 ? multiply_integers(product, group_grid, rows, columns) : gemm(product);
+      if (!matrix.is_direct()) copy_volume(output, sums);
+    }
+  });
+}
+
+/// What both depthwise passes need in order to sweep a block of channels. See Note [Patches].
+struct Sweeps {
+  explicit Sweeps(const Correlation& pass)
+      : pass(pass),
+        block(channels_per_sweep(pass.input, pass.output)),
+        blocks(divide_up(pass.input.channels(), block)),
+        patches(inputs(0, 0), pass.output, pass.windows),
+        taps{patches.tap_offsets().data(), pass.taps()},
+        plane_bytes(patches.channel_stride() * pass.input.itemsize),
+        result_bytes(block * pass.outputs_per_group() * plane_bytes + kWindowSlack) {}
+
+  Volume inputs(int64_t image, int64_t index) const {
+    return pass.input.slice(0, image, 1).slice(1, index * block, block);
+  }
+  int64_t first_output(int64_t index) const { return index * block * pass.outputs_per_group(); }
+  Volume outputs(int64_t image, int64_t index) const {
+    return pass.output.slice(0, image, 1).slice(1, first_output(index), block * pass.outputs_per_group());
+  }
+  /// The cost of one block of one image, in cheap operations.
+  int64_t cost() const { return first_output(1) * patches.sweep_length() * (taps.count + 4) / kMultipliesPerOperation; }
+
+  const Correlation& pass;
+  const int64_t block;
+  const int64_t blocks;
+  const Patches patches;
+  const Taps taps;
+  const int64_t plane_bytes;
+  const int64_t result_bytes;
+};
+
+void correlate_depthwise(const Correlation& pass, const Filters& filters) {
+  const Sweeps sweeps(pass);
+  const int64_t size = pass.input.itemsize;
+  const int64_t multiplier = pass.outputs_per_group();
+  const int64_t length = sweeps.patches.sweep_length();
+  const auto sum_taps = window_kernels(size).sum_taps;
+  parallel_for(pass.input.images() * sweeps.blocks, grain_for(sweeps.cost()), [&](int64_t begin, int64_t end) {
+    const Grid grid(sweeps.patches);
+    const Scratch<char> results(sweeps.result_bytes);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t block = task % sweeps.blocks;
+      grid.load(sweeps.inputs(task / sweeps.blocks, block));
+      const Volume output = sweeps.outputs(task / sweeps.blocks, block);
+      for (int64_t i = 0, channel = sweeps.first_output(block); i < output.channels(); ++i, ++channel) {
+        sum_taps(results.data() + i * sweeps.plane_bytes, grid.at(0) + i / multiplier * sweeps.plane_bytes, sweeps.taps,
+                 filters.weights + channel * sweeps.taps.count * size,
+                 filters.bias != nullptr ? filters.bias + channel * size : nullptr, length);
+      }
+      copy_volume(output, sweeps.patches.swept(results.data(), output));
+    }
+  });
+}
+
+// The two below fill `sums` with packed filters, taps first.
+
+void sum_depthwise_gradient(const Correlation& pass, char* sums) {
+  const Sweeps sweeps(pass);
+  const int64_t filter_bytes = pass.taps() * pass.input.itemsize;
+  const int64_t multiplier = pass.outputs_per_group();
+  const int64_t length = sweeps.patches.sweep_length();
+  const auto dot_taps = window_kernels(pass.input.itemsize).dot_taps;
+  std::memset(sums, 0, pass.output.channels() * filter_bytes);
+  parallel_for(sweeps.blocks, grain_for(pass.input.images() * sweeps.cost()), [&](int64_t begin, int64_t end) {
+    const Grid grid(sweeps.patches);
+    const Scratch<char> factors(sweeps.result_bytes);
+    std::memset(factors.data(), 0, sweeps.result_bytes);
+    for (int64_t block = begin; block < end; ++block) {
+      for (int64_t image = 0; image < pass.input.images(); ++image) {
+        grid.load(sweeps.inputs(image, block));
+        const Volume output = sweeps.outputs(image, block);
+        copy_volume(sweeps.patches.swept(factors.data(), output), output);
+        for (int64_t i = 0, channel = sweeps.first_output(block); i < output.channels(); ++i, ++channel) {
+          dot_taps(sums + channel * filter_bytes, grid.at(0) + i / multiplier * sweeps.plane_bytes, sweeps.taps,
+                   factors.data() + i * sweeps.plane_bytes, length);
+        }
+      }
+    }
+  });
+}
+
+/// Adds up `parts` arrays of `count` elements that lie end to end.
+void add_parts(char* total, const char* partial_sums, int64_t parts, int64_t count, DType dtype) {
+  const Scratch<char> ones(parts * itemsize(dtype));
+  for (int64_t part = 0; part < parts; ++part) Scalar(1).store(ones.data() + part * itemsize(dtype), dtype);
+  gemm({dtype, 1, count, parts, {ones.data(), parts, 1}, {partial_sums, count, 1}, {total, count, 1}});
+}
+
+void sum_gradient_by_products(const Correlation& pass, char* sums) {
+  const int64_t chunk = images_per_chunk(pass.output);
+  const int64_t chunks = divide_up(pass.input.images(), chunk);
+  // The sum runs over positions here, so the channels are what a vector holds.
+  const Patches patches(pass.input.slice(0, 0, chunk), pass.output, pass.windows, Patches::Order::ChannelsLast);
+  const Offsets rows = patches.position_offsets();
+  const Offsets columns = patches.filter_offsets(pass.inputs_per_group(), true);
+  const int64_t m = pass.outputs_per_group();
+  const int64_t n = pass.filter_size();
+  const int64_t count = pass.output.channels() * n;
+  const int64_t size = pass.input.itemsize;
+  const auto gather = window_kernels(size).gather_panel;
+
+  constexpr int64_t kMostPartialSums = 1 << 20;
+  const int64_t parts = std::min(chunks, std::clamp<int64_t>(kMostPartialSums / count, 1, 16));
+  const Scratch<char> partial_sums(parts == 1 ? 1 : parts * count * size);
+  share_tasks(parts, chunks / parts * count * rows.size(), [&](int64_t begin, int64_t end) {
+    const Grid grid(patches);
+    const ChannelMatrix matrix(pass.output.slice(0, 0, chunk));
+    const auto pack = [&](const Panel& panel) {
+      gather(panel, grid.at(panel.batch * pass.inputs_per_group()), rows.data(), columns.data());
+    };
+    const PanelSource source(pack);
+    for (int64_t part = begin; part < end; ++part) {
+      char* target = parts == 1 ? sums : partial_sums.data() + part * count * size;
+      for (int64_t index = part; index < chunks; index += parts) {
+        grid.load(pass.input.slice(0, index * chunk, chunk));
+        const Volume output = pass.output.slice(0, index * chunk, chunk);
+        const Volume factors = matrix.locate(output);
+        if (!matrix.is_direct()) copy_volume(factors, output);
+        gemm({.dtype = pass.dtype,
+              .m = m,
+              .n = n,
+              .k = output.images() * output.positions(),
+              .a = {factors.data, matrix.row_stride(), 1, m * matrix.row_stride()},
+              .c = {target, n, 1, m * n},
+              .addend = {index == part ? nullptr : target, n, 1, m * n},
+              .batches = pass.groups,
+              .b_source = &source});
+      }
+    }
+  });
+  if (parts > 1) add_parts(sums, partial_sums.data(), parts, count, pass.dtype);
+}
+
+}  // namespace
+
+void correlate(const Correlation& pass, const Filters& filters) {
+  if (pass.filter_size() == 0) return fill_with_bias(pass.output, filters.bias);
+  if (is_depthwise(pass)) return correlate_depthwise(pass, filters);
+  if (!try_pointwise(pass, filters)) correlate_by_products(pass, filters);
+}
+
+void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
+  if (pass.output.images() == 0) return fill_with_bias(gradient, nullptr);
+  const Scratch<char> sums(gradient.images() * pass.filter_size() * gradient.itemsize);
+  (is_depthwise(pass) ? sum_depthwise_gradient : sum_gradient_by_products)(pass, sums.data());
+  const int64_t row = gradient.sizes[4] * gradient.channels();
+  const Volume::Extents taps_first{pass.filter_size(), 1, gradient.sizes[3] * row, row, gradient.channels()};
+  copy_volume(gradient, gradient.relaid(sums.data(), taps_first));
+}
+
+}  // namespace rush::cpu

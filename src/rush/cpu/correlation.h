@@ -1,0 +1,37 @@
+#pragma once
+
+// Single passes of a filter over images. Convolutions, their transposes and their gradients are all made of these.
+
+#include "rush/cpu/patches.h"
+
+namespace rush::cpu {
+
+/// Relates each output to the inputs under its window, in its own group of channels. Whatever a window reads outside
+/// the input is zero, so the padding may be negative and the output any size.
+struct Correlation {
+  DType dtype;  // float32 or float64. correlate() also takes int64.
+  Volume input;
+  Volume output;
+  Windows windows;
+  int64_t groups;
+
+  int64_t taps() const { return windows[0].taps * windows[1].taps * windows[2].taps; }
+  int64_t inputs_per_group() const { return input.channels() / groups; }
+  int64_t outputs_per_group() const { return output.channels() / groups; }
+  int64_t filter_size() const { return inputs_per_group() * taps(); }
+};
+
+/// One packed filter for each output channel.
+struct Filters {
+  const char* weights;
+  const char* bias = nullptr;
+  bool taps_first = false;  // A filter is [taps, channels] rather than [channels, taps].
+};
+
+/// Writes the output.
+void correlate(const Correlation& pass, const Filters& filters);
+
+/// Reads the output as a gradient, and writes that of the weights, which is [outputs, inputs per group, taps...].
+void find_filter_gradient(const Correlation& pass, const Volume& gradient);
+
+}  // namespace rush::cpu
