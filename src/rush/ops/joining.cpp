@@ -3,6 +3,7 @@
 #include "rush/api/assembly.h"
 #include "rush/api/copies.h"
 #include "rush/api/factories.h"
+#include "rush/api/reductions.h"
 #include "rush/api/views.h"
 #include "rush/impl/assembly.h"
 #include "rush/impl/views.h"
@@ -214,8 +215,13 @@ Tensor cartesian_prod(TensorSpan tensors) {
 Tensor sum_to_size(const Tensor& self, IntSpan size) {
   check(can_broadcast_to(size, self.sizes()), "size {} is not expandable to size {}.", size, self.sizes());
   if (self.sizes() == size) return self;
-  const Dims strides = broadcast_strides(Layout::packed(size), self.sizes());
-  return rush::_unsafe_view(rush::_add_strided(self, checked_numel(size), strides, 0), size);
+  const int64_t lead = self.dim() - size.size();
+  Dims dims;
+  for (int64_t d = 0; d < self.dim(); ++d) {
+    if (d < lead || size[d - lead] != self.sizes()[d]) dims.push_back(d);
+  }
+  const Tensor sums = rush::sum(self, dims, true);
+  return lead > 0 ? rush::_unsafe_view(sums, size) : sums;
 }
 
 Tensor select_scatter(const Tensor& self, const Tensor& src, int64_t dim, int64_t index) {

@@ -2,6 +2,7 @@
 
 #include "rush/api/assembly.h"
 #include "rush/api/copies.h"
+#include "rush/api/reductions.h"
 #include "rush/api/views.h"
 #include "rush/impl/assembly.h"
 #include "rush/impl/views.h"
@@ -190,7 +191,7 @@ void fill_diagonal(const Tensor& self, const Scalar& fill_value, bool wrap) {
 
 Tensor trace(const Tensor& self) {
   check(self.dim() == 2, "trace: expected a matrix, but got tensor with dim {}", self.dim());
-  return rush::sum_to_size(rush::diagonal(self), IntSpan());
+  return rush::sum(rush::diagonal(self));
 }
 
 Tensor diff(const Tensor& self, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
