@@ -151,11 +151,9 @@
   primitive: unique_elements
 
 - func: unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)
-  variants: none
   primitive: unique_slices
 
 - func: unique_consecutive(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None) -> (Tensor, Tensor, Tensor)
-  variants: function
   primitive: unique_consecutive
 
 # Counting.
