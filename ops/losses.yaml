@@ -1,0 +1,140 @@
+# Losses, and the distances that they use. `reduction` is 0 for none, 1 for the mean and 2 for the sum.
+
+- func: nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
+  variants: none
+  shape: nll_loss_shape
+  cpu: nll_loss_kernel
+  dtypes: floating
+  contiguous: all
+  differentiable: output
+  derivative:
+    self: nll_loss_backward(grad, self, target, weight, reduction, ignore_index, total_weight)
+    target: none
+
+- func: nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index, Tensor total_weight) -> Tensor
+  variants: none
+  shape: nll_loss_backward_shape
+  cpu: nll_loss_backward_kernel
+  dtypes: floating
+  contiguous: grad_output, target, weight
+  derivative:
+    grad_output: nll_loss_nd(grad, target, weight, reduction, ignore_index)
+    self: zeros_alike(grad)
+    target: none
+
+- func: nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  python_module: nn
+  composite: nll_loss_forward(self, target, weight, reduction, ignore_index)[0]
+
+- func: nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: nll_loss_nd(self, target, weight, reduction, ignore_index)
+
+- func: nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: nll_loss_nd(self, target, weight, reduction, ignore_index)
+
+- func: cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100, float label_smoothing=0.0) -> Tensor
+  python_module: nn
+  composite: cross_entropy_loss
+  widen: true
+
+- func: l1_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  python_module: nn
+  composite: reduced_loss(abs(self - target), reduction)
+  widen: true
+
+- func: mse_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  variants: function, out
+  python_module: nn
+  primitive: mse_loss
+  widen: true
+  derivative:
+    self: unreduced(grad, 2 * (self - target), reduction)
+    target: unreduced(grad, 2 * (target - self), reduction)
+
+- func: smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor
+  variants: function, out
+  python_module: nn
+  primitive: smooth_l1_loss
+  widen: true
+  derivative:
+    self: unreduced(grad, smooth_l1_slope(self - target, beta), reduction)
+    target: unreduced(grad, smooth_l1_slope(target - self, beta), reduction)
+
+- func: huber_loss(Tensor self, Tensor target, int reduction=Mean, float delta=1.0) -> Tensor
+  variants: function, out
+  python_module: nn
+  primitive: huber_loss
+  widen: true
+  derivative:
+    self: unreduced(grad, huber_slope(self - target, delta), reduction)
+    target: unreduced(grad, huber_slope(target - self, delta), reduction)
+
+- func: binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean) -> Tensor
+  variants: function, out
+  python_module: nn
+  primitive: binary_cross_entropy
+  widen: true
+  derivative:
+    self: unreduced(grad, weighted(binary_cross_entropy_slope(self, target), weight), reduction)
+    target: unreduced(grad, weighted(floored_log(log1p(-self)) - floored_log(log(self)), weight), reduction)
+
+- func: binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=Mean) -> Tensor
+  primitive: binary_cross_entropy_with_logits
+  widen: true
+  derivative:
+    self: unreduced(grad, weighted((1 - target) * sigmoid(self) - weighted(target, pos_weight) * sigmoid(-self), weight), reduction)
+    target: unreduced(grad, weighted(log_sigmoid(-self) - weighted(log_sigmoid(self), pos_weight), weight), reduction)
+
+- func: soft_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: reduced_loss(-log_sigmoid(self * target), reduction)
+  widen: true
+
+- func: kl_div(Tensor self, Tensor target, int reduction=Mean, *, bool log_target=False) -> Tensor
+  composite: kl_div
+  widen: true
+
+- func: poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor
+  composite: poisson_nll_loss
+  widen: true
+
+- func: hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, int reduction=Mean) -> Tensor
+  composite: reduced_loss(where(target != 1, clamp_min(margin - self, 0), 0) + where(target != -1, self, 0), reduction)
+  widen: true
+
+- func: margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) -> Tensor
+  composite: margin_ranking_loss
+  widen: true
+
+- func: cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) -> Tensor
+  composite: cosine_embedding_loss
+  widen: true
+
+- func: triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2, float eps=1e-06, bool swap=False, int reduction=Mean) -> Tensor
+  composite: triplet_margin_loss
+  widen: true
+
+- func: multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=Mean) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: multi_margin_loss
+  widen: true
+
+- func: multilabel_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: multilabel_margin_loss
+  widen: true
+
+- func: pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-06, bool keepdim=False) -> Tensor
+  composite: pairwise_distance
+  widen: true
+
+- func: cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor
+  composite: cosine_similarity
+  widen: true

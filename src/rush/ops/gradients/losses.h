@@ -1,0 +1,43 @@
+#pragma once
+
+#include "rush/api/binary.h"
+#include "rush/api/comparison.h"
+#include "rush/api/copies.h"
+#include "rush/api/reductions.h"
+#include "rush/api/unary.h"
+#include "rush/ops/arithmetic.h"
+#include "rush/ops/loss_reduction.h"
+
+namespace rush::gradients {
+
+inline Tensor reduced_loss(const Tensor& losses, int64_t reduction) {
+  check_loss_reduction(reduction);
+  return reduction == kNoReduction ? losses : reduction == kMeanReduction ? mean(losses) : sum(losses);
+}
+
+/// The gradient of a reduced loss, from the `slopes` of its elements.
+inline Tensor unreduced(const Tensor& grad, const Tensor& slopes, int64_t reduction) {
+  // Dividing last keeps a small half-precision gradient from flushing to zero.
+  return reduction == kMeanReduction ? slopes * grad / slopes.numel() : slopes * grad;
+}
+
+inline Tensor weighted(const Tensor& values, const Tensor& weight) {
+  return weight.defined() ? values * weight : values;
+}
+
+inline Tensor huber_slope(const Tensor& error, double delta) { return clamp(error, Scalar(-delta), Scalar(delta)); }
+
+inline Tensor smooth_l1_slope(const Tensor& error, double beta) {
+  return beta == 0 ? sign(error) : huber_slope(error, beta) / beta;
+}
+
+/// Keeps the loss of a certain, wrong prediction finite.
+inline Tensor floored_log(const Tensor& logarithm) { return clamp_min(logarithm, -100); }
+
+inline Tensor binary_cross_entropy_slope(const Tensor& probability, const Tensor& target) {
+  // Half precision cannot hold the floor.
+  const Tensor p = itemsize(probability.dtype()) < 4 ? to(probability, DType::Float32) : probability;
+  return (p - target) / clamp_min(p * (1 - p), 1e-12F);
+}
+
+}  // namespace rush::gradients
