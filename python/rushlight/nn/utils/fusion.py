@@ -1,0 +1,46 @@
+"""Folding a batch normalization, in evaluation, into the layer before it."""
+
+from __future__ import annotations
+
+import copy
+
+from rushlight import Tensor
+from rushlight.nn.modules.module import Module
+from rushlight.nn.parameter import Parameter
+
+
+def fuse_conv_bn_weights(
+    conv_w: Tensor,
+    conv_b: Tensor | None,
+    bn_rm: Tensor,
+    bn_rv: Tensor,
+    bn_eps: float,
+    bn_w: Tensor | None,
+    bn_b: Tensor | None,
+    transpose: bool = False,
+) -> tuple[Parameter, Parameter]:
+    scale = (bn_rv + bn_eps).rsqrt() * (1 if bn_w is None else bn_w)
+    weight = conv_w * scale.reshape(-1, *[1] * (conv_w.dim() - 1 - transpose))
+    bias = ((0 if conv_b is None else conv_b) - bn_rm) * scale + (0 if bn_b is None else bn_b)
+    trains_bias = conv_b is not None and conv_b.requires_grad
+    return Parameter(weight.to(conv_w.dtype), conv_w.requires_grad), Parameter(bias.to(conv_w.dtype), trains_bias)
+
+
+def fuse_linear_bn_weights(
+    linear_w: Tensor, linear_b: Tensor | None, bn_rm: Tensor, bn_rv: Tensor, bn_eps: float, bn_w: Tensor, bn_b: Tensor
+) -> tuple[Parameter, Parameter]:
+    return fuse_conv_bn_weights(linear_w, linear_b, bn_rm, bn_rv, bn_eps, bn_w, bn_b)
+
+
+def fuse_conv_bn_eval(conv: Module, bn: Module, transpose: bool = False) -> Module:
+    """A copy of `conv` that computes `bn(conv(x))`."""
+    if conv.training or bn.training or bn.running_mean is None:
+        raise AssertionError("Fusion only for eval, and with running statistics!")
+    fused = copy.deepcopy(conv)
+    statistics = bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias
+    fused.weight, fused.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics, transpose)
+    return fused
+
+
+def fuse_linear_bn_eval(linear: Module, bn: Module) -> Module:
+    return fuse_conv_bn_eval(linear, bn)

@@ -1,0 +1,94 @@
+"""Weights that are derived from other tensors: parametrizations, weight and spectral norm, pruning and fusion."""
+
+import copy
+import importlib
+
+import pytest
+import rushlight as torch
+from agreement import assert_agrees, gradients
+from rushlight import nn
+from rushlight.nn.utils import parametrizations, parametrize
+
+UNPARAMETRIZE = "u.parametrize.remove_parametrizations(m, 'weight')"
+UNPRUNE = "prune.remove(m, 'weight')"
+
+
+@pytest.mark.parametrize(
+    "derive, undo",
+    [
+        ("u.weight_norm(m)", "u.remove_weight_norm(m)"),
+        ("u.weight_norm(m, dim=None)", "u.remove_weight_norm(m)"),
+        ("u.spectral_norm(m, n_power_iterations=2)", "u.remove_spectral_norm(m)"),
+        ("u.parametrizations.weight_norm(m, dim=2)", UNPARAMETRIZE),
+        ("u.parametrizations.spectral_norm(m)", UNPARAMETRIZE),
+        ("u.parametrizations.spectral_norm(u.parametrizations.weight_norm(m))", UNPARAMETRIZE),
+        ("prune.l1_unstructured(prune.random_unstructured(m, 'weight', 0.3), 'weight', 5)", UNPRUNE),
+        ("prune.ln_structured(prune.random_structured(m, 'weight', 1, 1), 'weight', 0.4, 2, 1)", UNPRUNE),
+        ("prune.global_unstructured([(prune.identity(m, 'weight'), 'weight'), (m, 'bias')], L1, amount=0.5)", UNPRUNE),
+    ],
+)
+def test_derived_weights_agree_with_pytorch(pytorch, derive, undo):
+    def program(torch):
+        prune = importlib.import_module(f"{torch.__name__}.nn.utils.prune")
+        m, record = torch.nn.ConvTranspose1d(3, 4, 2), []
+        names = {"u": torch.nn.utils, "prune": prune, "L1": prune.L1Unstructured, "m": m}
+        for source in derive, undo:
+            eval(source, names)
+            for training in True, True, False:
+                output = m.train(training)(torch.randn(2, 3, 4))
+                record += [output, gradients(torch, output, list(m.parameters()))]
+            record += [repr(m), copy.deepcopy(list(m.state_dict().items())), prune.is_pruned(m)]
+        return record
+
+    assert_agrees(pytorch, program)
+
+
+class Doubled(nn.Module):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return 2 * x
+
+    def right_inverse(self, x):
+        return x / 2
+
+
+def test_a_parametrization_keeps_the_parameter_and_serves_assignment():
+    layer = nn.Linear(1, 1)
+    weight = layer.weight
+    parametrize.register_parametrization(layer, "weight", doubled := Doubled())
+    layer.weight = torch.full((1, 1), 6.0)
+    assert layer.parametrizations.weight.original is weight and weight.item() == 3
+
+    doubled.calls = 0
+    with parametrize.cached():
+        assert layer.weight is layer.weight and doubled.calls == 1
+
+    twin = copy.deepcopy(layer)
+    parametrize.remove_parametrizations(layer, "weight", leave_parametrized=False)
+    assert (type(layer), layer.weight.item(), twin.weight.item()) == (nn.Linear, 3, 6)
+    assert parametrize.type_before_parametrizations(twin) is nn.Linear
+
+
+def test_a_parametrization_may_not_change_the_shape():
+    with pytest.raises(ValueError, match="shape"):
+        parametrize.register_parametrization(nn.Linear(2, 2), "weight", nn.Flatten(0))
+
+
+def test_the_new_weight_norm_loads_the_old_ones_checkpoints():
+    old, new = nn.utils.weight_norm(nn.Linear(2, 3)), parametrizations.weight_norm(nn.Linear(2, 3))
+    new.load_state_dict(old.state_dict())
+    assert torch.equal(new.weight, old.weight)
+
+
+def test_a_fused_layer_computes_the_layer_and_the_normalization():
+    for layer, shape, fuse in [
+        (nn.Conv1d(2, 3, 2, bias=False), (4, 2, 5), nn.utils.fuse_conv_bn_eval),
+        (nn.ConvTranspose1d(2, 3, 2), (4, 2, 5), lambda *both: nn.utils.fuse_conv_bn_eval(*both, transpose=True)),
+        (nn.Linear(2, 3), (4, 2), nn.utils.fuse_linear_bn_eval),
+    ]:
+        pair, x = nn.Sequential(layer, nn.BatchNorm1d(3, momentum=1)).double(), torch.randn(shape).double()
+        nn.init.normal_(pair[1].weight)
+        pair(x)
+        assert torch.allclose(fuse(*pair.eval())(x), pair(x))
