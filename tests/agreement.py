@@ -80,11 +80,11 @@ def tensors_in(value):
     return [value] if hasattr(value, "requires_grad") else []
 
 
-def gradients(library, outputs, inputs):
+def gradients(library, outputs, inputs, create_graph=False):
     """The gradients of a fixed weighted sum of the outputs."""
     outputs = [y for y in tensors_in(outputs) if y.requires_grad]
     inputs = [x for x in tensors_in(inputs) if x.requires_grad]
     if not outputs or not inputs:
         return []
     total = sum((y * library.linspace(0.5, 2, y.numel()).view(y.shape)).sum() for y in outputs)
-    return library.autograd.grad(total, inputs, allow_unused=True)
+    return library.autograd.grad(total, inputs, allow_unused=True, create_graph=create_graph)
