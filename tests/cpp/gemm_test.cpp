@@ -134,8 +134,8 @@ TEST(Gemm, IsExactForAnyShapeLayoutAndEpilogue) {
 
 TEST(Gemm, IsExactAcrossBlocksAndSlices) {
   std::mt19937 random(2);
-  const int64_t shapes[][3] = {{1600, 20, 17}, {50, 400, 530}, {1, 40000, 1},
-                               {3, 33000, 6},  {35, 13000, 7}, {2, 9, 9000}};
+  const int64_t shapes[][3] = {{1600, 20, 17}, {50, 400, 1100}, {1, 40000, 1},
+                               {3, 33000, 6},  {35, 13000, 7},  {2, 9, 9000}};
   for (const auto& [m, k, n] : shapes) {
     for (int trial = 0; trial < 8; ++trial) {
       const DType dtype = trial % 2 == 0 ? DType::Float32 : DType::BFloat16;

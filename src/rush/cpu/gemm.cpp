@@ -23,8 +23,8 @@ namespace {
 constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kThinBlockDepth = 4096;
 constexpr int64_t kMostThinSums = 8192;
-constexpr int64_t kMostBlockRows = 1536;
-constexpr int64_t kPackedRows = 8 * kTileRows;
+constexpr int64_t kMostTaskRows = 1536;
+constexpr int64_t kMostTaskColumns = 1024;
 // In multiply-adds: about two microseconds.
 constexpr int64_t kWorkPerThread = 80'000;
 // Packing an element, or just waiting for it, takes as long as using it for this many rows.
@@ -48,7 +48,7 @@ int64_t packed_block_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
     cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
-    return std::clamp<int64_t>(cache, 512 << 10, 2 << 20) * 3 / 8;
+    return std::clamp<int64_t>(cache, 512 << 10, 2 << 20) / 2;
   }();
   return bytes;
 }
@@ -90,6 +90,8 @@ struct Task {
   int64_t slice;
   int64_t first;
   int64_t end;
+
+  int64_t depth() const { return end - first; }
 };
 
 class Multiplication {
@@ -104,7 +106,7 @@ class Multiplication {
   }
 
   void run() {
-    const int64_t tasks = product_.batches * slices_ * column_blocks_ * row_blocks_;
+    const int64_t tasks = product_.batches * slices_ * tasks_across_ * tasks_down_;
     if (slices_ == 1) return run_tasks(tasks);
 
     const int64_t row_stride = round_up(product_.n, kernels_.panel_width);
@@ -139,7 +141,7 @@ class Multiplication {
   void cut_depth() {
     const int64_t least = method_ == Method::ScaledRows    ? std::max<int64_t>(96 * product_.m, 32768 / product_.n)
                           : method_ == Method::DotProducts ? 4 * kThinBlockDepth
-                                                           : 16 * kBlockDepth;
+                                                           : (product_.m * product_.n <= 4096 ? 2 : 16) * kBlockDepth;
     slice_depth_ = product_.k;
     if (product_.k < 2 * least) return;
     constexpr int64_t kMostSliceSums = 1 << 17;
@@ -158,22 +160,26 @@ class Multiplication {
     block_depth_ = std::min(even_piece(slice_depth_, packs ? kBlockDepth : kThinBlockDepth, 16), slice_depth_);
     const int64_t most_columns =
         packs ? packed_block_bytes() / (std::max<int64_t>(block_depth_, 64) * itemsize(wide_)) : kMostThinSums / m;
-    block_columns_ = even_piece(n, std::max(most_columns / unit * unit, unit), unit);
-    block_rows_ = std::min(even_piece(m, kMostBlockRows, kTileRows), m);
+    const int64_t most_panels = std::max<int64_t>(most_columns / unit, 1);
+    // Narrow tasks are shared out most evenly, but a copy of a should serve several blocks of b.
+    const bool copies_a = packs && !reads_a_in_place();
+    task_columns_ = even_piece(n, copies_a ? kMostTaskColumns : most_panels * unit, unit);
+    task_rows_ = std::min(even_piece(m, copies_a ? kMostTaskRows / 2 : kMostTaskRows, kTileRows), m);
 
     const double work = static_cast<double>(product_.batches * n) * static_cast<double>(k * (m + kRowsPerRead / 2));
     is_long_ = work >= 2 * kWorkPerThread;
     if (is_long_) share_between(static_cast<int64_t>(std::min<double>(available_threads(), work / kWorkPerThread)));
-    row_blocks_ = divide_up(m, block_rows_);
-    column_blocks_ = divide_up(n, block_columns_);
+    block_columns_ = even_piece(task_columns_, most_panels * unit, unit);
+    tasks_down_ = divide_up(m, task_rows_);
+    tasks_across_ = divide_up(n, task_columns_);
   }
 
   /// Shrinks the blocks so that the threads finish soonest. More rows of blocks read b more often, and more columns a.
   void share_between(int64_t threads) {
     const int64_t unit = kernels_.panel_width;
     const int64_t layers = product_.batches * slices_;
-    const int64_t fewest_down = divide_up(product_.m, block_rows_);
-    const int64_t fewest_across = divide_up(product_.n, block_columns_);
+    const int64_t fewest_down = divide_up(product_.m, task_rows_);
+    const int64_t fewest_across = divide_up(product_.n, task_columns_);
     int64_t best_time = INT64_MAX;
     for (int64_t down = fewest_down; down < fewest_down + (method_ == Method::Packed ? threads : 1); ++down) {
       const int64_t rows = std::min(round_up(divide_up(product_.m, down), kTileRows), product_.m);
@@ -181,11 +187,12 @@ class Multiplication {
       for (const int64_t across : {fewest_across, round_up(fewest_across, threads / std::gcd(threads, stacked))}) {
         const int64_t columns = round_up(divide_up(product_.n, across), unit);
         const int64_t rounds = divide_up(stacked * divide_up(product_.n, columns), threads);
-        const int64_t time = rounds * (rows + kRowsPerRead) * (columns + kRowsPerRead / 2);
+        const int64_t time =
+            rounds * (rows + kRowsPerRead) * (columns + (reads_a_in_place() ? kRowsPerRead / 2 : 2 * kRowsPerRead));
         if (time >= best_time) continue;
         best_time = time;
-        block_rows_ = rows;
-        block_columns_ = columns;
+        task_rows_ = rows;
+        task_columns_ = columns;
       }
     }
   }
@@ -193,12 +200,12 @@ class Multiplication {
   Task task_at(int64_t index) const {
     const auto take = [&index](int64_t count) { return count == 1 ? 0 : std::exchange(index, index / count) % count; };
     Task task{};
-    task.column = take(column_blocks_) * block_columns_;
-    task.row = take(row_blocks_) * block_rows_;
+    task.column = take(tasks_across_) * task_columns_;
+    task.row = take(tasks_down_) * task_rows_;
     task.slice = take(slices_);
     task.batch = index;
-    task.rows = std::min(block_rows_, product_.m - task.row);
-    task.columns = std::min(block_columns_, product_.n - task.column);
+    task.rows = std::min(task_rows_, product_.m - task.row);
+    task.columns = std::min(task_columns_, product_.n - task.column);
     task.first = task.slice * slice_depth_;
     task.end = std::min(task.first + slice_depth_, product_.k);
     return task;
@@ -214,9 +221,9 @@ class Multiplication {
   void run_tasks(int64_t tasks) const {
     const bool packs = method_ == Method::Packed;
     const auto bytes = [&](int64_t count) { return round_up(count * itemsize(wide_), 64); };
-    const int64_t a_bytes = reads_a_in_place() ? 0 : bytes(std::min(block_rows_, kPackedRows) * packed_a_stride());
+    const int64_t a_bytes = reads_a_in_place() ? 0 : bytes(task_rows_ * packed_a_stride());
     const int64_t b_bytes = packs ? bytes(block_depth_ * block_columns_) : 0;
-    const int64_t sums_bytes = slices_ > 1 || sums_in_place() ? 0 : bytes(block_rows_ * sums_stride());
+    const int64_t sums_bytes = slices_ > 1 || sums_in_place() ? 0 : bytes(task_rows_ * sums_stride());
     parallel_for(tasks, is_long_ ? 1 : tasks, [&](int64_t begin, int64_t end) {
       const Scratch<char> memory(a_bytes + b_bytes + sums_bytes);
       const Buffers buffers{memory.data(), memory.data() + a_bytes, memory.data() + a_bytes + b_bytes};
@@ -248,7 +255,7 @@ class Multiplication {
 
   // The padding keeps rows from falling on the same places in the cache.
   int64_t packed_a_stride() const { return round_up(block_depth_, 16) + 16; }
-  int64_t sums_stride() const { return block_columns_ + 16; }
+  int64_t sums_stride() const { return task_columns_ + 16; }
 
   OutputMatrix sums_for(const Task& task, const Buffers& buffers) const {
     if (slices_ > 1) return starting_at(slice_sums_, wide_, task.batch * slices_ + task.slice, task.row, task.column);
@@ -256,82 +263,87 @@ class Multiplication {
     return {buffers.sums, sums_stride(), 1};
   }
 
-  /// Some rows of a task's a, in the compute type.
-  InputMatrix rows_of_a(const Task& task, int64_t row, int64_t rows, int64_t first, int64_t depth, char* buffer) const {
-    const InputMatrix a = starting_at(product_.a, product_.dtype, task.batch, task.row + row, first);
+  /// The part of a task whose b fits in the cache, from a depth and a column onwards.
+  Task block_at(Task task, int64_t first, int64_t column) const {
+    task.columns = std::min(block_columns_, task.column + task.columns - column);
+    task.column = column;
+    task.first = first;
+    task.end = std::min(first + block_depth_, task.end);
+    return task;
+  }
+
+  /// In the compute type.
+  InputMatrix a_for(const Task& block, char* buffer) const {
+    const InputMatrix a = starting_at(product_.a, product_.dtype, block.batch, block.row, block.first);
     if (reads_a_in_place()) return a;
-    kernels_.pack(buffer, packed_a_stride(), a, rows, depth);
+    kernels_.pack(buffer, packed_a_stride(), a, block.rows, block.depth());
     return {buffer, packed_a_stride(), 1};
   }
 
-  InputMatrix block_of_b(const Task& task, int64_t first) const {
-    return starting_at(product_.b, product_.dtype, task.batch, first, task.column);
+  InputMatrix b_for(const Task& block) const {
+    return starting_at(product_.b, product_.dtype, block.batch, block.first, block.column);
   }
 
-  InputMatrix pack_b(const Task& task, int64_t first, int64_t depth, char* buffer) const {
-    const int64_t width = std::min(kernels_.panel_width, round_up(task.columns, kernels_.lanes));
+  InputMatrix packed_b_for(const Task& block, char* buffer) const {
+    const int64_t width = std::min(kernels_.panel_width, round_up(block.columns, kernels_.lanes));
     if (product_.b_source == nullptr) {
-      kernels_.pack(buffer, width, block_of_b(task, first), depth, task.columns);
+      kernels_.pack(buffer, width, b_for(block), block.depth(), block.columns);
       return {buffer, width, 1};
     }
-    for (int64_t column = 0; column < task.columns; column += width) {
-      char* panel = buffer + column * depth * itemsize(wide_);
-      const int64_t columns = std::min(width, task.columns - column);
-      if (columns < width) std::memset(panel, 0, width * depth * itemsize(wide_));
-      (*product_.b_source)({panel, width, task.batch, first, depth, task.column + column, columns});
+    for (int64_t column = 0; column < block.columns; column += width) {
+      char* panel = buffer + column * block.depth() * itemsize(wide_);
+      const int64_t columns = std::min(width, block.columns - column);
+      if (columns < width) std::memset(panel, 0, width * block.depth() * itemsize(wide_));
+      (*product_.b_source)({panel, width, block.batch, block.first, block.depth(), block.column + column, columns});
     }
     return {buffer, width, 1};
   }
 
-  Upcoming memory_of_b(const Task& task, int64_t first) const {
-    if (product_.b_source != nullptr || task.columns == 0) return {};
-    const InputMatrix b = block_of_b(task, first);
+  Upcoming memory_of_b(const Task& block) const {
+    if (product_.b_source != nullptr || block.columns == 0) return {};
+    const InputMatrix b = b_for(block);
     const auto* data = static_cast<const char*>(b.data);
-    const int64_t depth = std::min(block_depth_, task.end - first);
     const int64_t size = itemsize(product_.dtype);
-    if (b.column_stride == 1) return {data, depth, task.columns * size, b.row_stride * size};
-    if (b.row_stride == 1) return {data, task.columns, depth * size, b.column_stride * size};
+    if (b.column_stride == 1) return {data, block.depth(), block.columns * size, b.row_stride * size};
+    if (b.row_stride == 1) return {data, block.columns, block.depth() * size, b.column_stride * size};
     return {};
   }
 
   void run_packed(const Task& task, const Task& next_task, const Buffers& buffers, const OutputMatrix& sums) const {
     const bool applies_epilogue = sums_in_place();
-    const int64_t band = reads_a_in_place() ? task.rows : kPackedRows;
-    for (int64_t first = task.first; first < task.end; first += block_depth_) {
-      const bool is_last = first + block_depth_ >= task.end;
-      Gemm block{.dtype = wide_, .n = task.columns, .k = std::min(block_depth_, task.end - first)};
-      block.b = pack_b(task, first, block.k, buffers.b);
-      if (applies_epilogue) block.alpha = product_.alpha;
-      if (applies_epilogue && is_last) block.activation = product_.activation;
-      Upcoming upcoming = is_last ? memory_of_b(next_task, next_task.first) : memory_of_b(task, first + block_depth_);
-      if (band < task.rows) upcoming.runs /= divide_up(task.rows, band);
-
-      for (int64_t row = 0; row < task.rows; row += band) {
-        block.m = std::min(band, task.rows - row);
-        block.a = rows_of_a(task, row, block.m, first, block.k, buffers.a);
-        block.c = starting_at(sums, wide_, 0, row, 0);
-        if (first > task.first) {
-          block.addend = as_input(block.c);
-        } else if (applies_epilogue) {
-          block.addend = starting_at(product_.addend, wide_, task.batch, task.row + row, task.column);
-          block.beta = product_.beta;
-        }
-        kernels_.multiply_packed(block, upcoming);
-        upcoming.data += upcoming.runs * upcoming.stride_bytes;
+    InputMatrix a;
+    for (Task block = block_at(task, task.first, task.column), next{}; block.first < task.end; block = next) {
+      const int64_t columns_done = block.column + block.columns - task.column;
+      next = columns_done < task.columns ? block_at(task, block.first, task.column + columns_done)
+                                         : block_at(task, block.end, task.column);
+      if (block.column == task.column) a = a_for(block, buffers.a);
+      Gemm part{wide_,
+                block.rows,
+                block.columns,
+                block.depth(),
+                a,
+                packed_b_for(block, buffers.b),
+                starting_at(sums, wide_, 0, 0, block.column - task.column)};
+      if (applies_epilogue) part.alpha = product_.alpha;
+      if (applies_epilogue && block.end == task.end) part.activation = product_.activation;
+      if (block.first > task.first) {
+        part.addend = as_input(part.c);
+      } else if (applies_epilogue) {
+        part.addend = starting_at(product_.addend, wide_, block.batch, block.row, block.column);
+        part.beta = product_.beta;
       }
+      kernels_.multiply_packed(
+          part, memory_of_b(next.first < task.end ? next : block_at(next_task, next_task.first, next_task.column)));
     }
   }
 
   void run_thin(const Task& task, const Buffers& buffers, const OutputMatrix& sums) const {
-    for (int64_t row = 0; row < task.rows; ++row) {
-      std::memset(starting_at(sums, wide_, 0, row, 0).data, 0,
-                  round_up(task.columns, kernels_.lanes) * itemsize(wide_));
-    }
+    const int64_t row_bytes = round_up(task.columns, kernels_.lanes) * itemsize(wide_);
+    for (int64_t row = 0; row < task.rows; ++row) std::memset(starting_at(sums, wide_, 0, row, 0).data, 0, row_bytes);
     const auto add = method_ == Method::DotProducts ? kernels_.add_dot_products : kernels_.add_scaled_rows;
     for (int64_t first = task.first; first < task.end; first += block_depth_) {
-      const int64_t depth = std::min(block_depth_, task.end - first);
-      add({task.rows, task.columns, depth, rows_of_a(task, 0, task.rows, first, depth, buffers.a),
-           block_of_b(task, first), sums});
+      const Task block = block_at(task, first, task.column);
+      add({block.rows, block.columns, block.depth(), a_for(block, buffers.a), b_for(block), sums});
     }
   }
 
@@ -352,10 +364,11 @@ class Multiplication {
   int64_t slices_ = 1;
   int64_t slice_depth_ = 0;
   int64_t block_depth_ = 0;
-  int64_t block_rows_ = 0;
   int64_t block_columns_ = 0;
-  int64_t row_blocks_ = 0;
-  int64_t column_blocks_ = 0;
+  int64_t task_rows_ = 0;
+  int64_t task_columns_ = 0;
+  int64_t tasks_down_ = 0;
+  int64_t tasks_across_ = 0;
   bool is_long_ = false;
   OutputMatrix slice_sums_;  // A batch for each slice of each product.
 };

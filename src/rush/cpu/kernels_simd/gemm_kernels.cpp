@@ -60,6 +60,14 @@ void pack_by_rows(Compute<S>* panels, int64_t width, const S* source, int64_t ro
     const int64_t band_end = at_most(band + kBand, rows);
     for (int64_t first = 0; first < columns; first += width) {
       const int64_t count = at_most(columns - first, width);
+      if (column_stride == 1 && count == kPanelWidth<Compute<S>>) {
+        for (int64_t row = band; row < band_end; ++row) {
+          RUSH_UNROLLED_FOR (int64_t j = 0; j < kPanelWidth<Compute<S>>; j += V::size) {
+            V::load(source + row * row_stride + first + j).store(panels + first * rows + row * width + j);
+          }
+        }
+        continue;
+      }
       const int64_t whole = column_stride == 1 ? count - count % V::size : 0;
       for (int64_t row = band; row < band_end; ++row) {
         const S* from = source + row * row_stride + first * column_stride;
@@ -293,7 +301,7 @@ void multiply_packed(const Gemm& product, const Upcoming& upcoming) {
       tile.b = static_cast<const T*>(product.b.data) + column * product.k;
       tile.c = static_cast<T*>(product.c.data) + row * tile.c_row_stride + column;
       if (addend != nullptr) tile.addend = addend + row * tile.addend_row_stride + column * tile.addend_column_stride;
-      for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t i = 0; product.k >= 32 && i < rows; ++i) {
         RUSH_UNROLLED_FOR (int64_t j = kWidth - 1; j >= 0; j -= kCacheLine / kSize) {
           __builtin_prefetch(tile.c + i * tile.c_row_stride + j, 1);
         }
