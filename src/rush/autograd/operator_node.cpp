@@ -1,0 +1,271 @@
+// The autograd layer, and the one node class that serves every operator in the table.
+#include <bit>
+#include <cstring>
+
+#include "rush/api/copies.h"
+#include "rush/autograd/saved_tensor.h"
+#include "rush/autograd/variable.h"
+#include "rush/autograd/views.h"
+#include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
+#include "rush/dispatch/derivative.h"
+#include "rush/ops/targets.h"
+
+namespace rush {
+namespace {
+
+bool contains(uint32_t set, int64_t position) { return ((set >> position) & 1U) != 0; }
+
+/// The size of one item of an argument that points to plain data; 0 for any other.
+int64_t item_bytes(const Value& value, ArgumentType type) {
+  if (value.is_number()) return sizeof(Scalar);
+  if (!value.is_list()) return 0;
+  switch (type) {
+    case ArgumentType::IntList:
+    case ArgumentType::FloatList: return 8;
+    case ArgumentType::ScalarList: return sizeof(Scalar);
+    case ArgumentType::BoolList:
+    case ArgumentType::String: return 1;
+    default: return 0;
+  }
+}
+
+class OperatorNode final : public Node {
+ public:
+  OperatorNode(const Operator& op, const Value* arguments) : op_(op), derivative_(*op.derivative) {
+    arguments_.append(Span<Value>(arguments, arguments + op.arguments.size()));
+    uint32_t wanted = 0;
+    for_each_argument(edge_arguments(), [&](int position) {
+      const bool is_differentiable = contains(derivative_.arguments, position);
+      for (const Tensor& tensor : places(arguments[position])) {
+        if (edges.emplace_back(is_differentiable ? gradient_edge(tensor) : Edge()).node) wanted |= 1U << position;
+      }
+    });
+    has_edges_ = wanted != 0;
+    for (const GradientFormula& formula : derivative_.formulas) {
+      if ((formula.inputs & wanted) == 0) continue;
+      saved_arguments_ |= formula.saved_arguments;
+      described_arguments_ |= formula.described_arguments;
+      saved_results_ |= formula.saved_results;
+    }
+  }
+
+  bool has_edges() const { return has_edges_; }
+  std::string name() const override { return derivative_.node_name; }
+
+  void save_arguments() {
+    for_each_argument(saved_arguments_, [&](int position) {
+      for (const Tensor& tensor : places(arguments_[position])) {
+        const bool is_doomed =
+            op_.variant == Variant::InPlace && tensor.defined() && tensor.storage() == arguments_[0].tensor().storage();
+        if (is_doomed) {
+          saved_.emplace_back(clone(tensor));
+        } else {
+          saved_.emplace_back(tensor);
+        }
+      }
+    });
+    for_each_argument(described_arguments_, [&](int position) {
+      const Value& value = arguments_[position];
+      for (const Tensor& tensor : places(value)) {
+        if (tensor.defined()) {
+          infos_.emplace_back(tensor.info());
+        } else {
+          infos_.emplace_back(Layout(), value.is_number() ? value.number().dtype() : default_dtype(), kCPU);
+        }
+      }
+    });
+    first_saved_result_ = static_cast<int32_t>(saved_.size());
+    keep_plain_arguments();
+  }
+
+  /// Adds a slot for an output, and saves the output if a formula needs it. Returns false if it has no gradient.
+  bool add_output(const Tensor& output) {
+    const int64_t index = op_.return_type == ReturnType::TensorList ? 0 : slots.size();
+    const bool is_differentiable = output.defined() && is_floating_or_complex(output.dtype()) &&
+                                   (derivative_.results == 0 || contains(derivative_.results, index));
+    const int64_t slot = add_slot(is_differentiable ? &output.info() : nullptr);
+    if (contains(saved_results_, index)) saved_.emplace_back(output, is_differentiable ? slot : -1);
+    return is_differentiable;
+  }
+
+  void apply(TensorList& grads, Span<bool> wanted, TensorList& computed) override {
+    bool has_gradient = false;
+    for (const Tensor& grad : grads) has_gradient |= grad.defined();
+    if (!has_gradient) return;
+    Call call(*this, grads, wanted, computed);
+    uint32_t missing = 0;
+    for_each_argument(derivative_.arguments, [&](int position) { missing |= call.needs(position) ? 1U << position : 0; });
+    for (const GradientFormula& formula : derivative_.formulas) {
+      if ((formula.inputs & missing) != 0) formula.compute(call);
+      missing &= ~formula.inputs;
+    }
+    if (missing != 0) {
+      fail<ErrorKind::NotImplemented>("derivative for aten::{} is not implemented, with respect to '{}'", op_.name,
+                                      op_.arguments[std::countr_zero(missing)].name);
+    }
+  }
+
+  void release_saved() override {
+    if (saved_.empty()) return;
+    is_released_ = true;
+    saved_.clear();
+  }
+
+ private:
+  class Call final : public BackwardCall {
+   public:
+    Call(OperatorNode& node, TensorSpan grads, Span<bool> wanted, TensorList& computed)
+        : BackwardCall(node.arguments_.data(), grads), node_(node), wanted_(wanted), computed_(computed) {}
+
+    Tensor tensor(int position) const override {
+      if (arguments[position].is_number()) return Tensor::wrap_number(arguments[position].number());
+      return node_.unpack(node_.index_in(node_.saved_arguments_, position));
+    }
+    TensorList tensors(int position) const override {
+      return unpack_range(node_.index_in(node_.saved_arguments_, position), node_.count(position));
+    }
+    const TensorInfo& info(int position) const override { return infos(position)[0]; }
+    Span<TensorInfo> infos(int position) const override {
+      const Span<TensorInfo> all = node_.infos_;
+      return all.drop_first(node_.index_in(node_.described_arguments_, position)).first(node_.count(position));
+    }
+    Tensor result(int index) const override {
+      return node_.unpack(node_.first_saved_result_ + std::popcount(node_.saved_results_ & ((1U << index) - 1)));
+    }
+    TensorList results() const override { return unpack_range(node_.first_saved_result_, node_.slots.size()); }
+
+    const Tensor& first_grad() const override {
+      int64_t slot = 0;
+      while (!node_.slots[slot].is_differentiable) ++slot;
+      return grads[slot];
+    }
+    bool needs(int position) const override {
+      for (const bool is_wanted : wanted_.drop_first(first_edge(position)).first(node_.count(position))) {
+        if (is_wanted) return true;
+      }
+      return false;
+    }
+    void set(int position, Tensor gradient) override { computed_[first_edge(position)] = std::move(gradient); }
+    void set(int position, TensorList gradients) override {
+      check(gradients.size() == node_.count(position), "{} gave {} gradients for {} tensors", node_.name(),
+            gradients.size(), node_.count(position));
+      int64_t edge = first_edge(position);
+      for (Tensor& gradient : gradients) computed_[edge++] = std::move(gradient);
+    }
+
+   private:
+    int64_t first_edge(int position) const { return node_.index_in(node_.edge_arguments(), position); }
+    TensorList unpack_range(int64_t first, int64_t count) const {
+      TensorList list;
+      for (int64_t i = 0; i < count; ++i) list.push_back(node_.unpack(first + i));
+      return list;
+    }
+
+    OperatorNode& node_;
+    Span<bool> wanted_;
+    TensorList& computed_;
+  };
+
+  /// A tensor that is overwritten always has the first edge, even if no gradient flows to it.
+  uint32_t edge_arguments() const { return derivative_.arguments | (op_.variant == Variant::InPlace ? 1U : 0U); }
+
+  /// The tensors of an argument, with an undefined one in the place of None or a number.
+  static TensorSpan places(const Value& value) {
+    return value.is_tensor() || value.is_list() ? value.tensors() : TensorSpan(&Value::kNoTensor, &Value::kNoTensor + 1);
+  }
+  int64_t count(int position) const { return places(arguments_[position]).size(); }
+  /// Where an argument's tensors start, among those of a set of arguments.
+  int64_t index_in(uint32_t set, int position) const {
+    int64_t index = 0;
+    for_each_argument(set & ((1U << position) - 1), [&](int earlier) { index += count(earlier); });
+    return index;
+  }
+
+  Tensor unpack(int64_t index) {
+    if (is_released_) fail_for_released_graph(*this);
+    return saved_[index].unpack(*this, thread_state.grad_enabled);
+  }
+
+  /// Copies the numbers, lists and strings that the caller only lent.
+  void keep_plain_arguments() {
+    const auto byte_count = [&](int64_t position) {
+      const Value& value = arguments_[position];
+      return item_bytes(value, op_.arguments[position].type) * (value.is_list() ? value.list<char>().size() : 1);
+    };
+    int64_t words = 0;
+    for (int64_t position = 0; position < arguments_.size(); ++position) words += (byte_count(position) + 7) / 8;
+    plain_data_.reserve(words);
+    int64_t* next = plain_data_.data();
+    for (int64_t position = 0; position < arguments_.size(); ++position) {
+      const int64_t bytes = byte_count(position);
+      if (bytes == 0) continue;
+      Value& value = arguments_[position];
+      if (value.is_number()) {
+        value = *::new (next) Scalar(value.number());
+      } else {
+        const auto* copy = static_cast<const char*>(std::memcpy(next, value.list<char>().data(), bytes));
+        value = Span<char>(copy, copy + value.list<char>().size());
+      }
+      next += (bytes + 7) / 8;
+    }
+  }
+
+  const Operator& op_;
+  const Derivative& derivative_;
+  SmallVector<Value, 4> arguments_;
+  SmallVector<int64_t, 6> plain_data_;
+  SmallVector<SavedTensor, 2> saved_;  // Arguments, and then results.
+  SmallVector<TensorInfo, 1> infos_;
+  uint32_t saved_arguments_ = 0;
+  uint32_t described_arguments_ = 0;
+  uint32_t saved_results_ = 0;
+  int32_t first_saved_result_ = 0;
+  bool has_edges_ = false;
+  bool is_released_ = false;
+};
+
+void run_unrecorded(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  const SuppressLayers recorded_here(keys::kAutograd);
+  redispatch(op, remaining, arguments, results);
+}
+
+void record_in_place(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  check<ErrorKind::NotImplemented>(arguments[0].is_tensor(), "{}() cannot be differentiated", op.name);
+  const Tensor& self = arguments[0].tensor();
+  Ref<OperatorNode> node = make_ref<OperatorNode>(op, arguments);
+  if (!is_floating_or_complex(self.dtype()) || (!node->has_edges() && !self.requires_grad())) {
+    return run_unrecorded(op, remaining, arguments, results);
+  }
+  check_in_place(self);
+  node->save_arguments();
+  run_unrecorded(op, remaining, arguments, results);
+  // A view that has only changed its layout is still a part of its base, from which it takes its history.
+  if (op.origin != nullptr && op.origin->is_view && self.base().defined()) return;
+  if (node->add_output(self)) rebase_history(self, {std::move(node)}, 0);
+}
+
+void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  if (op.variant == Variant::InPlace) return record_in_place(op, remaining, arguments, results);
+  if (op.variant == Variant::Out) {
+    bool may_have_gradient = false;
+    for_each_tensor(op.versioned_arguments, arguments,
+                    [&](const Tensor& out) { may_have_gradient |= is_floating_or_complex(out.dtype()); });
+    if (may_have_gradient) check_out_needs_no_gradient(op, arguments);
+    return run_unrecorded(op, remaining, arguments, results);
+  }
+  const Ref<OperatorNode> node = make_ref<OperatorNode>(op, arguments);
+  if (!node->has_edges()) return run_unrecorded(op, remaining, arguments, results);
+  node->save_arguments();
+  run_unrecorded(op, remaining, arguments, results);
+  for (Tensor& output : results.tensors) {
+    // History belongs to this output alone, even if the kernel handed back a tensor that others hold.
+    if (output.defined() && output.impl()->use_count() > 1) output = output.alias(output.layout());
+    if (node->add_output(output)) set_history(output, {node, node->slots.size() - 1});
+  }
+}
+
+const RegisterLayer autograd(keys::kAutograd, autograd_layer);
+
+}  // namespace
+}  // namespace rush
