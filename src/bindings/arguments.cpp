@@ -1,0 +1,302 @@
+#include "bindings/arguments.h"
+
+#include <algorithm>
+
+#include "rush/api/copies.h"
+#include "rush/core/thread_state.h"
+
+namespace rush::python {
+namespace {
+
+bool is_list_type(ArgumentType type) { return type >= ArgumentType::TensorList; }
+
+const char* describe(ArgumentType type) {
+  constexpr const char* kNames[] = {"Tensor",           "Number",           "int",              "float",
+                                    "bool",             "str",              "torch.dtype",      "torch.device",
+                                    "torch.layout",     "torch.memory_format", "torch.Generator", "torch.Storage",
+                                    "tuple of Tensors", "tuple of Tensors", "tuple of Scalars", "tuple of ints",
+                                    "tuple of floats",  "tuple of bools"};
+  return kNames[static_cast<int>(type)];
+}
+
+std::string_view python_name(const Argument& argument) {
+  return std::string_view(argument.name) == "self" ? "input" : argument.name;
+}
+
+/// The schema's word for one of Python's or NumPy's.
+std::string_view schema_name(std::string_view keyword) {
+  if (keyword == "input" || keyword == "x" || keyword == "a" || keyword == "x1") return "self";
+  if (keyword == "axis") return "dim";
+  if (keyword == "keepdims") return "keepdim";
+  return keyword == "x2" ? "other" : keyword;
+}
+
+int64_t position_of(const Operator& op, std::string_view name) {
+  for (int64_t position = 0; position < op.arguments.size(); ++position) {
+    if (op.arguments[position].name[0] == name[0] && op.arguments[position].name == name) return position;
+  }
+  return -1;
+}
+
+Span<PyObject*> items_of(PyObject* sequence) {
+  PyObject** items = PySequence_Fast_ITEMS(sequence);
+  return Span<PyObject*>(items, items + PySequence_Fast_GET_SIZE(sequence));
+}
+
+template <class T>
+bool store(const std::optional<T>& result, Value& value) {
+  if (result) value = *result;
+  return result.has_value();
+}
+
+std::string describe_call(const PythonArguments& call) {
+  std::string text;
+  for (int64_t i = call.is_method ? 1 : 0; i < call.positional_count + call.keyword_count(); ++i) {
+    if (!text.empty()) text += ", ";
+    if (i >= call.positional_count) text += format("{}=", utf8_of(PyTuple_GET_ITEM(call.keywords, i - call.positional_count)));
+    text += type_name(call.values[i]);
+  }
+  return text;
+}
+
+}  // namespace
+
+ParsedArguments::~ParsedArguments() {
+  for (const TensorSpan list : tensors_) {
+    for (const Tensor& tensor : list) tensor.~Tensor();
+  }
+  for (const Block block : blocks_) deallocate(block.address, block.nbytes);
+}
+
+template <class T>
+T* ParsedArguments::reserve(int64_t count) {
+  const size_t nbytes = (count * sizeof(T) + 7) / 8 * 8;
+  if (arena_used_ + nbytes <= sizeof arena_) return reinterpret_cast<T*>(arena_ + std::exchange(arena_used_, arena_used_ + nbytes));
+  return static_cast<T*>(blocks_.emplace_back(Block{allocate(nbytes), nbytes}).address);
+}
+
+std::optional<Scalar> ParsedArguments::read_number(PyObject* object) const {
+  if (!is_tensor(object)) return as_number(object);
+  const Tensor& tensor = tensor_of(object);
+  // A number has no gradient, so a tensor that needs one must not pass for a number.
+  const bool needs_gradient = tensor.requires_grad() && thread_state.grad_enabled;
+  if (!is_lenient_ || tensor.dim() > 0 || needs_gradient) return std::nullopt;
+  return item(tensor);
+}
+
+bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items, Value& value) {
+  const auto read_each = [&]<class T>(T* list, const auto& read_item) {
+    for (int64_t i = 0; i < items.size(); ++i) {
+      const auto item = read_item(items[i]);
+      if (!item) return false;
+      ::new (list + i) T(*item);
+    }
+    value = Span<T>(list, list + items.size());
+    return true;
+  };
+  switch (argument.type) {
+    case ArgumentType::IntList: return read_each(reserve<int64_t>(items.size()), as_integer);
+    case ArgumentType::ScalarList:
+      return read_each(reserve<Scalar>(items.size()), [&](PyObject* item) { return read_number(item); });
+    case ArgumentType::FloatList:
+      return read_each(reserve<double>(items.size()), [&](PyObject* item) {
+        const std::optional<Scalar> number = read_number(item);
+        return number ? number->to_double() : std::optional<double>();
+      });
+    case ArgumentType::BoolList:
+      return read_each(reserve<bool>(items.size()),
+                       [](PyObject* item) { return PyBool_Check(item) ? item == Py_True : std::optional<bool>(); });
+    default: break;
+  }
+  for (PyObject* item : items) {
+    if (!is_tensor(item) && (item != Py_None || argument.type != ArgumentType::OptionalTensorList)) return false;
+  }
+  read_each(reserve<Tensor>(items.size()), [](PyObject* item) { return item == Py_None ? &Value::kNoTensor : &tensor_of(item); });
+  tensors_.push_back(value.list<Tensor>());
+  return true;
+}
+
+bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObject* object, Value& value) {
+  if (object == Py_None) {
+    value = Value();
+    return argument.is_optional;
+  }
+  if (is_list_type(argument.type)) {
+    if (PyTuple_Check(object)) return read_list(argument, items_of(object), value);
+    // Converting an item can run code that changes the list.
+    if (PyList_Check(object)) return read_list(argument, items_of(owned(PyList_AsTuple(object)).ptr()), value);
+    if (argument.type != ArgumentType::IntList || argument.list_size == 0) return false;
+    const bool is_int = PyLong_Check(object) && !PyBool_Check(object);
+    const std::optional<int64_t> single = is_int || is_lenient_ ? as_integer(object) : std::nullopt;
+    if (!single) return false;
+    auto* list = reserve<int64_t>(argument.list_size);
+    value = IntSpan(list, std::fill_n(list, argument.list_size, *single));
+    return true;
+  }
+  switch (argument.type) {
+    case ArgumentType::Tensor:
+      if (is_tensor(object)) {
+        value = tensor_of(object);
+        return true;
+      }
+      if (!argument.takes_number) return false;
+      [[fallthrough]];
+    case ArgumentType::Scalar: {
+      const std::optional<Scalar> number = read_number(object);
+      if (!number) return false;
+      if (argument.type == ArgumentType::Scalar || op.elementwise != nullptr) {
+        value = *::new (reserve<Scalar>(1)) Scalar(*number);
+        return true;
+      }
+      const Tensor* wrapped = ::new (reserve<Tensor>(1)) Tensor(Tensor::wrap_number(*number));
+      tensors_.emplace_back(wrapped, wrapped + 1);
+      value = *wrapped;
+      return true;
+    }
+    case ArgumentType::Int:
+      return (is_lenient_ || (!PyBool_Check(object) && !is_tensor(object))) && store(as_integer(object), value);
+    case ArgumentType::Float: {
+      const std::optional<Scalar> number = read_number(object);
+      if (number && !number->is_complex()) value = number->real();
+      return number && !number->is_complex();
+    }
+    case ArgumentType::Bool: {
+      const std::optional<Scalar> number = PyBool_Check(object) || is_lenient_ ? as_number(object) : std::nullopt;
+      if (number) value = number->to_bool();
+      return number && number->is_bool();
+    }
+    case ArgumentType::String:
+      if (PyUnicode_Check(object)) value = utf8_of(object);
+      return PyUnicode_Check(object);
+    case ArgumentType::DType: return store(as_dtype(object), value);
+    case ArgumentType::Device: return store(as_device(object), value);
+    case ArgumentType::Layout: return store(as_layout(object), value);
+    case ArgumentType::MemoryFormat: return store(as_memory_format(object), value);
+    case ArgumentType::Generator: value = as_generator(object); return !value.is_none();
+    default: {
+      const Storage* storage = as_storage(object);
+      if (storage != nullptr) value = *storage;
+      return storage != nullptr;
+    }
+  }
+}
+
+bool ParsedArguments::assign(const Operator& op, int64_t position, PyObject* object) {
+  const Argument& argument = op.arguments[position];
+  if (((assigned_ >> position) & 1U) != 0) return refuse("got multiple values for argument '{}'", python_name(argument));
+  assigned_ |= 1U << position;
+  if (argument.type == ArgumentType::Tensor && Py_IS_TYPE(object, tensor_type)) [[likely]] {
+    values_[position] = tensor_of(object);
+    return true;
+  }
+  if (read(op, argument, object, values_[position])) return true;
+  if (explanation_ == nullptr) return false;
+  std::string found = type_name(object);
+  if (is_list_type(argument.type) && (PyTuple_Check(object) || PyList_Check(object))) {
+    found += format(" of ({})", describe_call({items_of(object).data(), std::min<int64_t>(items_of(object).size(), 16)}));
+  }
+  return refuse("argument '{}' (position {}) must be {}, not {}", python_name(argument), position + 1,
+                describe(argument.type), found);
+}
+
+bool ParsedArguments::assign_out(const Operator& op, PyObject* out) {
+  if (op.variant != Variant::Out) return refuse("got an unexpected keyword argument 'out'");
+  if (op.return_count == 1) return assign(op, op.first_out_argument(), out);
+  if ((!PyTuple_Check(out) && !PyList_Check(out)) || items_of(out).size() != op.return_count) {
+    return refuse("argument 'out' must be tuple of {} Tensors", op.return_count);
+  }
+  for (int64_t i = 0; i < op.return_count; ++i) {
+    if (!assign(op, op.first_out_argument() + i, items_of(out)[i])) return false;
+  }
+  return true;
+}
+
+bool ParsedArguments::assign_keyword(const Operator& op, PyObject* keyword, PyObject* object) {
+  const std::string_view name = utf8_of(keyword);
+  if (name == "out") return object == Py_None || assign_out(op, object);
+  int64_t position = name.empty() ? -1 : position_of(op, name);
+  if (position < 0 && !name.empty()) position = position_of(op, schema_name(name));
+  if (position >= 0) return assign(op, position, object);
+  if (op.device_argument >= 0 && name == "requires_grad" && (PyBool_Check(object) || object == Py_None)) {
+    requires_grad_ = object == Py_True;
+    return true;
+  }
+  // A function without a `generator` has an overload with one, but None is at home in either.
+  if (object == Py_None && (name == "generator" || name == "names")) return op.device_argument >= 0;
+  return refuse("got an unexpected keyword argument '{}'", name);
+}
+
+bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& call) {
+  const Span<Argument> arguments = op.arguments;
+  assigned_ = 0;
+  int64_t given = 0;
+  if (call.is_method) {
+    const bool starts_with_self = std::string_view(arguments[0].name, 2) == "se";
+    if (!assign(op, starts_with_self ? 0 : std::max<int64_t>(position_of(op, "self"), 0), call.values[given++])) return false;
+  }
+  for (int64_t position = 0; given < call.positional_count; ++position) {
+    if (((assigned_ >> position) & 1U) != 0) continue;
+    if (position == arguments.size() || arguments[position].is_keyword_only) {
+      return refuse("takes {} positional arguments but {} were given", given - call.is_method, call.positional_count - call.is_method);
+    }
+    PyObject* object = call.values[given];
+    const bool is_only_positional = position == (call.is_method ? 1 : 0) &&
+                                    (position + 1 == arguments.size() || arguments[position + 1].is_keyword_only);
+    if (arguments[position].type == ArgumentType::IntList && is_only_positional && PyIndex_Check(object) != 0) {
+      assigned_ |= 1U << position;
+      const Span<PyObject*> items(call.values + given, call.values + call.positional_count);
+      if (read_list(arguments[position], items, values_[position])) break;
+      return refuse("argument '{}' must be tuple of ints, not ({})", arguments[position].name, describe_call({items.data(), items.size()}));
+    }
+    if (!assign(op, position, object)) return false;
+    ++given;
+  }
+  for (int64_t i = 0; i < call.keyword_count(); ++i) {
+    if (!assign_keyword(op, PyTuple_GET_ITEM(call.keywords, i), call.values[call.positional_count + i])) return false;
+  }
+  for (int64_t position = 0; position < arguments.size(); ++position) {
+    if (((assigned_ >> position) & 1U) != 0) continue;
+    const Argument& argument = arguments[position];
+    if (!argument.has_default && !(argument.is_optional && argument.is_keyword_only)) {
+      return refuse("missing 1 required positional arguments: \"{}\"", python_name(argument));
+    }
+    values_[position] = argument.default_value;
+  }
+  if (op.device_argument >= 0 && op.tensor_arguments == 0 && values_[op.device_argument].is_none()) {
+    values_[op.device_argument] = thread_state.default_device;
+  }
+  return true;
+}
+
+const Operator* ParsedArguments::match(Span<const Operator*> overloads, const PythonArguments& call) {
+  for (const bool is_lenient : {false, true}) {
+    is_lenient_ = is_lenient;
+    for (const Operator* op : overloads) {
+      if (op->variant == Variant::Out && call.keywords == nullptr) continue;
+      if (try_overload(*op, call)) return op;
+    }
+  }
+  return nullptr;
+}
+
+void ParsedArguments::reject(Span<const Operator*> overloads, const PythonArguments& call) {
+  bool has_out = false;
+  for (int64_t i = 0; i < call.keyword_count(); ++i) has_out |= utf8_of(PyTuple_GET_ITEM(call.keywords, i)) == "out";
+  has_out &= std::ranges::any_of(overloads, [](const Operator* op) { return op->variant == Variant::Out; });
+  std::string explanation;
+  std::string listing;
+  int count = 0;
+  explanation_ = &explanation;
+  for (const Operator* op : overloads) {
+    if ((op->variant == Variant::Out) != has_out) continue;
+    try_overload(*op, call);
+    listing += format("\n * {}\n      {}", op->schema, explanation);
+    ++count;
+  }
+  const char* name = overloads[0]->name;
+  check<ErrorKind::Type>(count != 1, explanation.starts_with("argument") ? "{}(): {}" : "{}() {}", name, explanation);
+  fail<ErrorKind::Type>("{}() received an invalid combination of arguments - got ({}), but expected one of:{}", name,
+                        describe_call(call), listing);
+}
+
+}  // namespace rush::python

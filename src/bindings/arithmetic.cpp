@@ -1,0 +1,100 @@
+// Python's operators on tensors, as type slots: `a + b` reaches the dispatcher with no lookup by name.
+#include "bindings/operators.h"
+
+namespace rush::python {
+namespace {
+
+/// An operator's name, as a template argument.
+template <size_t N>
+struct Name {
+  constexpr Name(const char (&name)[N]) {
+    for (size_t i = 0; i < N; ++i) text[i] = name[i];
+  }
+  char text[N] = {};
+};
+
+template <Name name>
+Span<const Operator*> overloads() {
+  static const Span<const Operator*> found = overloads_named(name.text);
+  return found;
+}
+
+PyObject* apply(Span<const Operator*> candidates, Span<PyObject*> operands) {
+  return guarded([&] {
+    ParsedArguments parsed;
+    const Operator* op = parsed.match(candidates, {operands.data(), operands.size()});
+    return op != nullptr ? call_parsed(*op, parsed) : Py_NewRef(Py_NotImplemented);
+  });
+}
+
+template <Name name>
+PyObject* unary(PyObject* self) {
+  return apply(overloads<name>(), {self});
+}
+
+template <Name name>
+PyObject* binary(PyObject* left, PyObject* right) {
+  return apply(overloads<name>(), {left, right});
+}
+
+/// With a number on the left, `swapped` is called with the tensor first.
+template <Name name, Name swapped = name>
+PyObject* swapping(PyObject* left, PyObject* right) {
+  return is_tensor(left) ? binary<name>(left, right) : binary<swapped>(right, left);
+}
+
+template <Name name>
+PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
+  return modulus == Py_None ? binary<name>(base, exponent) : Py_NewRef(Py_NotImplemented);
+}
+
+PyObject* compare(PyObject* self, PyObject* other, int operation) {
+  switch (operation) {
+    case Py_LT: return binary<"lt">(self, other);
+    case Py_LE: return binary<"le">(self, other);
+    case Py_EQ: return binary<"eq">(self, other);
+    case Py_NE: return binary<"ne">(self, other);
+    case Py_GT: return binary<"gt">(self, other);
+    default: return binary<"ge">(self, other);
+  }
+}
+
+}  // namespace
+
+Span<PyType_Slot> arithmetic_slots() {
+  static const PyType_Slot slots[] = {
+      slot(Py_tp_richcompare, compare),
+      slot(Py_nb_negative, unary<"neg">),
+      slot(Py_nb_positive, unary<"positive">),
+      slot(Py_nb_absolute, unary<"abs">),
+      slot(Py_nb_invert, unary<"bitwise_not">),
+      slot(Py_nb_add, swapping<"add">),
+      slot(Py_nb_subtract, swapping<"sub", "rsub">),
+      slot(Py_nb_multiply, swapping<"mul">),
+      slot(Py_nb_true_divide, binary<"div">),
+      slot(Py_nb_floor_divide, binary<"floor_divide">),
+      slot(Py_nb_remainder, binary<"remainder">),
+      slot(Py_nb_power, power<"pow">),
+      slot(Py_nb_matrix_multiply, binary<"matmul">),
+      slot(Py_nb_and, swapping<"bitwise_and">),
+      slot(Py_nb_or, swapping<"bitwise_or">),
+      slot(Py_nb_xor, swapping<"bitwise_xor">),
+      slot(Py_nb_lshift, binary<"bitwise_left_shift">),
+      slot(Py_nb_rshift, binary<"bitwise_right_shift">),
+      slot(Py_nb_inplace_add, binary<"add_">),
+      slot(Py_nb_inplace_subtract, binary<"sub_">),
+      slot(Py_nb_inplace_multiply, binary<"mul_">),
+      slot(Py_nb_inplace_true_divide, binary<"div_">),
+      slot(Py_nb_inplace_floor_divide, binary<"floor_divide_">),
+      slot(Py_nb_inplace_remainder, binary<"remainder_">),
+      slot(Py_nb_inplace_power, power<"pow_">),
+      slot(Py_nb_inplace_and, binary<"bitwise_and_">),
+      slot(Py_nb_inplace_or, binary<"bitwise_or_">),
+      slot(Py_nb_inplace_xor, binary<"bitwise_xor_">),
+      slot(Py_nb_inplace_lshift, binary<"bitwise_left_shift_">),
+      slot(Py_nb_inplace_rshift, binary<"bitwise_right_shift_">),
+  };
+  return slots;
+}
+
+}  // namespace rush::python

@@ -1,0 +1,172 @@
+// The class Tensor: the life of its objects, and the protocols that are not arithmetic.
+#include <structmember.h>
+
+#include <vector>
+
+#include "bindings/operators.h"
+#include "rush/api/copies.h"
+#include "rush/autograd/variable.h"
+#include "rush/core/thread_state.h"
+
+namespace rush::python {
+
+constinit PyTypeObject* tensor_type = nullptr;
+
+namespace {
+
+TensorObject& object_of(PyObject* self) { return *reinterpret_cast<TensorObject*>(self); }
+
+void deallocate_tensor(PyObject* self) {
+  TensorObject& object = object_of(self);
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  object.tensor.impl()->host_object = nullptr;
+  if (object.weak_references != nullptr) PyObject_ClearWeakRefs(self);
+  Py_CLEAR(object.dict);
+  object.tensor.~Tensor();
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+/// The Python object that an owner keeps alive all by itself. See Note [Host objects].
+PyObject* solely_held(const Counted* part) {
+  return part != nullptr && part->use_count() == 2 ? static_cast<PyObject*>(part->host_object) : nullptr;
+}
+
+int visit_hooks(const HookList& hooks, visitproc visit, void* arg) {
+  for (const auto& hook : hooks) {
+    if (hook.use_count() == 1) Py_VISIT(static_cast<PyObject*>(hook->host_reference()));
+  }
+  return 0;
+}
+
+int traverse_tensor(PyObject* self, visitproc visit, void* arg) {
+  const Tensor& tensor = tensor_of(self);
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(object_of(self).dict);
+  if (!tensor.defined()) return 0;
+  Py_VISIT(solely_held(tensor.base().impl()));
+  const Variable* variable = find_variable(tensor);
+  if (variable == nullptr) return 0;
+  const Node* node = variable->history.node.get();
+  Py_VISIT(solely_held(variable->grad.impl()));
+  Py_VISIT(solely_held(node));
+  int result = 0;
+  if (node != nullptr && node->use_count() == 1 && node->hooks) {
+    for (const auto& output : node->hooks->slots) result |= visit_hooks(output.tensor_hooks, visit, arg);
+  }
+  if (variable->hooks) {
+    result |= visit_hooks(variable->hooks->on_gradient, visit, arg);
+    result |= visit_hooks(variable->hooks->after_accumulation, visit, arg);
+  }
+  return result;
+}
+
+int clear_tensor(PyObject* self) {
+  Py_CLEAR(object_of(self).dict);
+  return 0;
+}
+
+/// Tensor(2, 3), Tensor([1.0, 2.0]) and the like.
+PyObject* new_tensor(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
+  return guarded([&] {
+    PyObject* device = kwargs != nullptr ? PyDict_GetItemString(kwargs, "device") : nullptr;
+    check<ErrorKind::Type>(kwargs == nullptr || PyDict_GET_SIZE(kwargs) == (device != nullptr ? 1 : 0),
+                           "Tensor() takes no keyword argument but 'device'");
+    const bool shares = PyTuple_GET_SIZE(args) == 1 && is_tensor(PyTuple_GET_ITEM(args, 0));
+    const DType dtype = shares ? tensor_of(PyTuple_GET_ITEM(args, 0)).dtype() : default_dtype();
+    nb::object made = package_attribute("_legacy_types", "construct")(dtype, nb::handle(device != nullptr ? device : Py_None), nb::handle(args));
+    if (type == tensor_type) return made.release().ptr();
+    return nb::object(made.attr("as_subclass")(nb::handle(reinterpret_cast<PyObject*>(type)))).release().ptr();
+  });
+}
+
+Py_hash_t hash_tensor(PyObject* self) { return static_cast<Py_hash_t>(reinterpret_cast<uintptr_t>(self)); }
+
+Py_ssize_t tensor_length(PyObject* self) {
+  return guarded([&]() -> Py_ssize_t {
+    check<ErrorKind::Type>(tensor_of(self).dim() > 0, "len() of a 0-d tensor");
+    return tensor_of(self).size(0);
+  });
+}
+
+Scalar only_value(PyObject* self) {
+  const Tensor& tensor = tensor_of(self);
+  check<ErrorKind::Value>(tensor.numel() == 1,
+                          "only one element tensors can be converted to Python scalars, and this one has shape {}", tensor.sizes());
+  return item(tensor);
+}
+
+int tensor_truth(PyObject* self) {
+  return guarded([&] { return is_nonzero(tensor_of(self)) ? 1 : 0; });
+}
+
+PyObject* tensor_to_float(PyObject* self) {
+  return guarded([&] { return PyFloat_FromDouble(only_value(self).to_double()); });
+}
+
+PyObject* tensor_to_int(PyObject* self) {
+  return guarded([&] {
+    const Scalar value = only_value(self);
+    return value.is_integer() ? wrap(value) : PyLong_FromDouble(value.to_double());
+  });
+}
+
+PyObject* tensor_to_index(PyObject* self) {
+  if (tensor_of(self).numel() == 1 && is_integer_or_bool(tensor_of(self).dtype())) return tensor_to_int(self);
+  PyErr_SetString(PyExc_TypeError, "only integer tensors of a single element can be converted to an index");
+  return nullptr;
+}
+
+void add_to_class(const char* name, PyObject* descriptor) {
+  nb::setattr(reinterpret_cast<PyObject*>(tensor_type), name, owned(descriptor));
+}
+
+}  // namespace
+
+PyObject* wrap(Tensor tensor, PyTypeObject* type) {
+  if (!tensor.defined()) Py_RETURN_NONE;
+  TensorImpl& impl = *tensor.impl();
+  if (impl.host_object != nullptr) return Py_NewRef(static_cast<PyObject*>(impl.host_object));
+  PyObject* self = type->tp_alloc(type, 0);
+  if (self == nullptr) nb::raise_python_error();
+  ::new (&object_of(self).tensor) Tensor(std::move(tensor));
+  impl.host_object = self;
+  return impl.use_count() > 1 ? Py_NewRef(self) : self;
+}
+
+void add_tensor_methods(PyMethodDef* methods) {
+  for (; methods->ml_name != nullptr; ++methods) add_to_class(methods->ml_name, PyDescr_NewMethod(tensor_type, methods));
+}
+
+void add_tensor_attributes(PyGetSetDef* attributes) {
+  for (; attributes->name != nullptr; ++attributes) add_to_class(attributes->name, PyDescr_NewGetSet(tensor_type, attributes));
+}
+
+void bind_tensor_type(nb::module_& module) {
+  static PyMemberDef members[] = {{"__dictoffset__", T_PYSSIZET, offsetof(TensorObject, dict), READONLY},
+                                  {"__weaklistoffset__", T_PYSSIZET, offsetof(TensorObject, weak_references), READONLY},
+                                  {}};
+  static PyGetSetDef attributes[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict}, {}};
+  std::vector<PyType_Slot> slots = {slot(Py_tp_new, new_tensor),
+                                    slot(Py_tp_dealloc, deallocate_tensor),
+                                    slot(Py_tp_traverse, traverse_tensor),
+                                    slot(Py_tp_clear, clear_tensor),
+                                    slot(Py_tp_hash, hash_tensor),
+                                    slot(Py_mp_length, tensor_length),
+                                    slot(Py_mp_subscript, tensor_getitem),
+                                    slot(Py_mp_ass_subscript, tensor_setitem),
+                                    slot(Py_nb_bool, tensor_truth),
+                                    slot(Py_nb_float, tensor_to_float),
+                                    slot(Py_nb_int, tensor_to_int),
+                                    slot(Py_nb_index, tensor_to_index),
+                                    {Py_tp_members, members},
+                                    {Py_tp_getset, attributes}};
+  slots.insert(slots.end(), arithmetic_slots().begin(), arithmetic_slots().end());
+  slots.push_back({});
+  PyType_Spec spec = {"rushlight.Tensor", sizeof(TensorObject), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots.data()};
+  tensor_type = add_type(module, spec);
+}
+
+}  // namespace rush::python
