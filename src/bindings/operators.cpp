@@ -1,8 +1,6 @@
 // Operators as Python functions and methods. One class of callable serves them all.
 #include "bindings/operators.h"
 
-#include <structmember.h>
-
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>

@@ -3,6 +3,7 @@
 // What every file of the extension shares: errors, and conversions between Python objects and the core's values.
 
 #include <nanobind/nanobind.h>
+#include <structmember.h>
 
 #include <optional>
 
@@ -144,7 +145,7 @@ struct type_caster<rush::Tensor> {
 
 template <class T, std::optional<T> (*read)(PyObject*)>
 struct value_caster {
-  NB_TYPE_CASTER(T, const_name<std::is_same_v<T, rush::DType>>("dtype", "device"))
+  NB_TYPE_CASTER(T, (const_name<std::is_same_v<T, rush::DType>>("dtype", "device")))
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     std::optional<T> result;
     if (rush::python::guarded([&] { return (result = read(source.ptr())) ? 1 : 0; }) < 0) PyErr_Clear();

@@ -1,8 +1,7 @@
 // The class Tensor: the life of its objects, and the protocols that are not arithmetic.
-#include <structmember.h>
-
 #include <vector>
 
+#include "bindings/hooks.h"
 #include "bindings/operators.h"
 #include "rush/api/copies.h"
 #include "rush/autograd/variable.h"
@@ -33,13 +32,6 @@ PyObject* solely_held(const Counted* part) {
   return part != nullptr && part->use_count() == 2 ? static_cast<PyObject*>(part->host_object) : nullptr;
 }
 
-int visit_hooks(const HookList& hooks, visitproc visit, void* arg) {
-  for (const auto& hook : hooks) {
-    if (hook.use_count() == 1) Py_VISIT(static_cast<PyObject*>(hook->host_reference()));
-  }
-  return 0;
-}
-
 int traverse_tensor(PyObject* self, visitproc visit, void* arg) {
   const Tensor& tensor = tensor_of(self);
   Py_VISIT(Py_TYPE(self));
@@ -51,10 +43,8 @@ int traverse_tensor(PyObject* self, visitproc visit, void* arg) {
   const Node* node = variable->history.node.get();
   Py_VISIT(solely_held(variable->grad.impl()));
   Py_VISIT(solely_held(node));
-  int result = 0;
-  if (node != nullptr && node->use_count() == 1 && node->hooks) {
-    for (const auto& output : node->hooks->slots) result |= visit_hooks(output.tensor_hooks, visit, arg);
-  }
+  const bool owns_node = node != nullptr && node->use_count() == 1 && node->host_object == nullptr;
+  int result = owns_node ? visit_hooks(*node, visit, arg) : 0;
   if (variable->hooks) {
     result |= visit_hooks(variable->hooks->on_gradient, visit, arg);
     result |= visit_hooks(variable->hooks->after_accumulation, visit, arg);

@@ -1,0 +1,125 @@
+"""PyTorch's programming model on a small, fast C++ core."""
+
+from __future__ import annotations
+
+from rushlight import _C, _tensor  # noqa: F401 (importing _tensor completes Tensor)
+from rushlight._C import (  # noqa: F401
+    Generator,
+    OutOfMemoryError,
+    Size,
+    Tensor,
+    as_tensor,
+    can_cast,
+    default_generator,
+    device,
+    dtype,
+    get_default_device,
+    get_default_dtype,
+    get_num_threads,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    layout,
+    memory_format,
+    promote_types,
+    set_default_dtype,
+    set_num_threads,
+    tensor,
+)
+from rushlight._lazy import lazy_exports
+from rushlight._queries import *  # noqa: F403
+
+e = 2.718281828459045
+pi = 3.141592653589793
+inf = float("inf")
+nan = float("nan")
+newaxis = None
+
+_DTYPE_ALIASES = {
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "chalf": "complex32",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
+}
+_LEGACY_NAMES = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
+_LAZY_NAMES = {
+    "_contractions": ["einsum", "tensordot"],
+    "_interchange": ["asarray", "from_dlpack"],
+    "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
+    "_printing": ["set_printoptions"],
+    "_reductions": ["norm"],
+    "_searching": ["nonzero", "unique", "unique_consecutive"],
+    "_type_info": ["finfo", "iinfo"],
+    "amp": ["autocast", "get_autocast_dtype", "is_autocast_cache_enabled", "is_autocast_enabled"],
+    "autograd.grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
+    "compat": ["install"],
+    "functional": [
+        "atleast_1d",
+        "atleast_2d",
+        "atleast_3d",
+        "block_diag",
+        "broadcast_shapes",
+        "broadcast_tensors",
+        "cartesian_prod",
+        "meshgrid",
+        "split",
+    ],
+    "random": ["get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"],
+    "serialization": ["load", "save"],
+    "storage": [
+        "Storage",
+        "TypedStorage",
+        "UntypedStorage",
+        "is_storage",
+        *(f"{name}Storage" for name in [*_LEGACY_NAMES, "ComplexDouble", "ComplexFloat"]),
+    ],
+    "torch_version": ["__version__"],
+}
+_SUBMODULES = [
+    "_dynamo",
+    "_utils",
+    "accelerator",
+    "amp",
+    "autograd",
+    "backends",
+    "compiler",
+    "cpu",
+    "cuda",
+    "distributed",
+    "distributions",
+    "functional",
+    "jit",
+    "library",
+    "linalg",
+    "mps",
+    "nn",
+    "optim",
+    "random",
+    "return_types",
+    "serialization",
+    "storage",
+    "torch_version",
+    "utils",
+    "version",
+    "xpu",
+]
+
+
+def _export_extension() -> None:
+    """Adds the operators and constants, some of which hide builtins, except where a Python function wraps one."""
+    wrapped = {name for names in _LAZY_NAMES.values() for name in names}
+    operators = vars(_C._VariableFunctions).items()
+    exported = {name: function for name, function in operators if name[:2] != "__" and name not in wrapped}
+    exported |= _C._constants
+    exported |= {alias: _C._constants[name] for alias, name in _DTYPE_ALIASES.items()}
+    globals().update(exported)
+
+
+_export_extension()
+_VF = _C._VariableFunctions
+__all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("annotations", "lazy_exports")]
+lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES)

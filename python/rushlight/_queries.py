@@ -1,0 +1,69 @@
+"""Functions that ask about a tensor or change a process-wide setting, and are not operators."""
+
+from __future__ import annotations
+
+from rushlight import _C
+from rushlight._C import Tensor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+__all__ = [
+    "detach_",
+    "is_complex",
+    "is_conj",
+    "is_floating_point",
+    "is_inference",
+    "is_neg",
+    "is_same_size",
+    "is_signed",
+    "is_tensor",
+    "numel",
+    "set_default_device",
+]
+
+
+def is_tensor(obj: object, /) -> bool:
+    return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    return Tensor.numel(input)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    return Tensor.is_floating_point(input)
+
+
+def is_complex(input: Tensor) -> bool:
+    return Tensor.is_complex(input)
+
+
+def is_conj(input: Tensor) -> bool:
+    return Tensor.is_conj(input)
+
+
+def is_neg(input: Tensor) -> bool:
+    return Tensor.is_neg(input)
+
+
+def is_signed(input: Tensor) -> bool:
+    return Tensor.is_signed(input)
+
+
+def is_inference(input: Tensor) -> bool:
+    return Tensor.is_inference(input)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    return input.shape == other.shape
+
+
+def detach_(input: Tensor) -> Tensor:
+    return Tensor.detach_(input)
+
+
+def set_default_device(device: Any) -> None:
+    """Makes this thread's factory functions put tensors on `device`. `with torch.device(...)` does so for a block."""
+    _C._set_default_device(_C.device("cpu" if device is None else device))

@@ -1,0 +1,137 @@
+"""The parts of `Tensor` that are written in Python. Whatever needs another module imports it on first use."""
+
+from __future__ import annotations
+
+import sys
+
+import rushlight as torch
+from rushlight import _C
+from rushlight._C import Tensor
+from rushlight._lazy import lazy_exports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    from rushlight.utils.hooks import RemovableHandle
+
+
+def _delegate(module: str, name: str) -> Callable[..., Any]:
+    path = f"rushlight.{module}"
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        __import__(path)
+        return getattr(sys.modules[path], name)(self, *args, **kwargs)
+
+    method.__name__ = name
+    return method
+
+
+class PythonMembers:
+    """Its members are copied to `Tensor`, which stays one class of the extension so that calls stay cheap."""
+
+    __array_priority__ = 1000  # NumPy then leaves `array + tensor` to the tensor.
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
+    is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
+    _make_subclass = staticmethod(_C._make_subclass)
+
+    __reduce_ex__ = _delegate("_pickling", "reduce_tensor")
+    __deepcopy__ = _delegate("_pickling", "deepcopy_tensor")
+    __array__ = _delegate("_interchange", "tensor_to_array")
+    __array_wrap__ = _delegate("_interchange", "tensor_from_array")
+    __dlpack__ = _delegate("_interchange", "tensor_to_dlpack")
+    __dlpack_device__ = _delegate("_interchange", "tensor_dlpack_device")
+    __repr__ = _delegate("_printing", "tensor_repr")
+    type = _delegate("_legacy_types", "tensor_type")
+    norm = _delegate("_reductions", "norm")
+    nonzero = _delegate("_searching", "nonzero")
+    unique = _delegate("_searching", "unique")
+    unique_consecutive = _delegate("_searching", "unique_consecutive")
+
+    def backward(
+        self: Any, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False, inputs: Any = None
+    ) -> None:
+        """Adds this tensor's gradient to the `grad` of the leaves that it depends on."""
+        torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Calls `hook` with this tensor's gradient, which it may replace by returning another."""
+        return torch.autograd.graph._add_hook(_C._gradient_hooks(self), hook)
+
+    def register_post_accumulate_grad_hook(self: Any, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls `hook` with this leaf each time its `grad` has been updated."""
+        return torch.autograd.graph._add_hook(_C._accumulation_hooks(self), hook)
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        if self.dim() == 0:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __reversed__(self: Any) -> Any:
+        return self.flip(0) if self.dim() > 0 else self
+
+    def __contains__(self: Any, element: Any) -> bool:
+        matches = self == element
+        if not isinstance(matches, Tensor):
+            raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}.")
+        return bool(matches.any())
+
+    def __format__(self: Any, format_spec: str) -> str:
+        if self.dim() == 0 and not self.is_meta and type(self) is Tensor:
+            return format(self.item(), format_spec)
+        return object.__format__(self, format_spec)
+
+    def __complex__(self: Any) -> complex:
+        return complex(self.item())
+
+    def __div__(self: Any, other: Any) -> Any:
+        return self / other
+
+    def __rdiv__(self: Any, other: Any) -> Any:
+        return self.__rtruediv__(other)
+
+    def new(self: Any, *args: Any, device: Any = None) -> Tensor:
+        """A tensor of this one's dtype, from sizes or from data."""
+        from rushlight._legacy_types import construct
+
+        return construct(self.dtype, self.device if device is None else device, args)
+
+    def new_tensor(self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+        device = self.device if device is None else device
+        return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+
+    def cuda(self: Any, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Any:
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
+
+    def is_pinned(self: Any, device: Any = None) -> bool:
+        return False
+
+    def is_same_size(self: Any, other: Tensor) -> bool:
+        return bool(self.shape == other.shape)
+
+    def is_set_to(self: Any, tensor: Tensor) -> bool:
+        """True if both are the same view of the same memory."""
+        views = [(t.untyped_storage().data_ptr(), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor)]
+        return views[0] == views[1] and views[0][0] != 0
+
+    def dim_order(self: Any) -> tuple[int, ...]:
+        """The dimensions from the outermost in memory to the innermost."""
+        return tuple(sorted(range(self.dim()), key=lambda d: (-abs(self.stride(d)), self.size(d) == 1)))
+
+    def apply_(self: Any, callable: Callable[[Any], Any]) -> Any:
+        """Replaces each element with `callable(element)`, in Python."""
+        if self.requires_grad:
+            raise RuntimeError("Can't call apply_() on Variable that requires grad. Use var.detach().apply_() instead.")
+        values = [callable(value) for value in self.flatten().tolist()]
+        return self.copy_(self.new_tensor(values).view(self.shape))
+
+    def module_load(self: Any, other: Tensor, assign: bool = False) -> Any:
+        return other.detach() if assign else self.copy_(other).detach()
+
+
+for _name, _member in vars(PythonMembers).items():
+    if _name not in ("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__"):
+        setattr(Tensor, _name, _member)
+
+lazy_exports(globals(), {"rushlight._utils": ["_rebuild_from_type_v2"]})

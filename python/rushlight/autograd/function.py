@@ -1,0 +1,150 @@
+"""Operations whose backward is written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from rushlight import _C
+from rushlight._C import Tensor
+
+__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "once_differentiable"]
+
+
+class FunctionCtx:
+    """What `forward` tells `backward`, and autograd."""
+
+    needs_input_grad: tuple[bool, ...]
+    to_save: tuple[Tensor | None, ...] = ()
+    dirty_tensors: tuple[Tensor, ...] = ()
+    non_differentiable: tuple[Tensor, ...] = ()
+    materialize_grads = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors`, which raises if one has been written meanwhile."""
+        for index, tensor in enumerate(tensors):
+            if tensor is not None and not isinstance(tensor, Tensor):
+                raise TypeError(
+                    f"save_for_backward can only save variables, but argument {index} is of type "
+                    f"{type(tensor).__name__}"
+                )
+        self.to_save = tensors
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Names the inputs that `forward` wrote to. It must return them."""
+        self.dirty_tensors = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        self.non_differentiable = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None instead of zeros for an output that has no gradient."""
+        self.materialize_grads = bool(value)
+
+
+class BackwardCFunction(_C._FunctionBase, FunctionCtx):
+    """The `ctx` of one call, which is also the `grad_fn` of its outputs."""
+
+    _forward_cls: type[Function]
+
+    def apply(self, *grads: Any) -> Any:
+        function = self._forward_cls
+        return (function.backward if function.vjp is Function.vjp else function.vjp)(self, *grads)
+
+
+class FunctionMeta(type):
+    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
+        super().__init__(name, bases, members)
+        cls._backward_cls = type(f"{name}Backward", (BackwardCFunction,), {"_forward_cls": cls})
+
+
+class Function(FunctionCtx, metaclass=FunctionMeta):
+    """Subclass it with static `forward` and `backward` methods, and call `apply`.
+
+    Either `forward` takes `ctx` first, or it does not and `setup_context(ctx, inputs, output)` fills the context.
+    """
+
+    generate_vmap_rule = False
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError("Legacy autograd function with non-static forward method is deprecated: call apply()")
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        raise NotImplementedError("setup_context is not implemented.")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise NotImplementedError(
+            "You must implement either the backward or vjp method for your custom autograd.Function to use it with "
+            "backward mode AD."
+        )
+
+    vjp = backward
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        sets_up_apart = cls.setup_context is not Function.setup_context
+        if sets_up_apart or kwargs:
+            args = _positional(cls.forward, args, kwargs, takes_context=not sets_up_apart)
+        ctx = cls._backward_cls()
+        ctx.needs_input_grad = ctx._connect_inputs(args)
+        was_enabled = _C._set_grad_enabled(False)
+        try:
+            output = cls.forward(*args) if sets_up_apart else cls.forward(ctx, *args)
+            if sets_up_apart:
+                cls.setup_context(ctx, args, output)
+        finally:
+            _C._set_grad_enabled(was_enabled)
+        # The context must not keep its own outputs.
+        marked = ctx.dirty_tensors, ctx.non_differentiable, ctx.to_save
+        ctx.dirty_tensors = ctx.non_differentiable = ctx.to_save = ()
+        if isinstance(output, tuple):
+            return ctx._connect_results(args, output, *marked)
+        return ctx._connect_results(args, (output,), *marked)[0]
+
+
+def _positional(
+    forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], takes_context: bool
+) -> tuple[Any, ...]:
+    """The arguments in the order of `forward`'s parameters, since `backward` returns a gradient for each in turn."""
+    import inspect
+
+    bound = inspect.signature(forward).bind(*[None] * takes_context, *args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(f"apply() cannot pass keyword-only arguments to forward(): {', '.join(bound.kwargs)}")
+    return bound.args[takes_context:]
+
+
+class _Undifferentiable(Function):
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor | None) -> Any:
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a `backward` that autograd cannot follow, so that a second derivative raises instead of being wrong."""
+
+    @wraps(backward)
+    def wrapper(ctx: Any, *grads: Any) -> Any:
+        was_enabled = _C._set_grad_enabled(False)
+        try:
+            result = backward(ctx, *grads)
+        finally:
+            _C._set_grad_enabled(was_enabled)
+        if not was_enabled or not any(isinstance(grad, Tensor) and grad.requires_grad for grad in grads):
+            return result
+        gradients = result if isinstance(result, tuple) else (result,)
+        return _Undifferentiable.apply(*(None if g is None else g.detach().requires_grad_() for g in gradients))
+
+    return wrapper
