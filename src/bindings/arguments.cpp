@@ -11,11 +11,24 @@ namespace {
 bool is_list_type(ArgumentType type) { return type >= ArgumentType::TensorList; }
 
 const char* describe(ArgumentType type) {
-  constexpr const char* kNames[] = {"Tensor",           "Number",           "int",              "float",
-                                    "bool",             "str",              "torch.dtype",      "torch.device",
-                                    "torch.layout",     "torch.memory_format", "torch.Generator", "torch.Storage",
-                                    "tuple of Tensors", "tuple of Tensors", "tuple of Scalars", "tuple of ints",
-                                    "tuple of floats",  "tuple of bools"};
+  constexpr const char* kNames[] = {"Tensor",
+                                    "Number",
+                                    "int",
+                                    "float",
+                                    "bool",
+                                    "str",
+                                    "torch.dtype",
+                                    "torch.device",
+                                    "torch.layout",
+                                    "torch.memory_format",
+                                    "torch.Generator",
+                                    "torch.Storage",
+                                    "tuple of Tensors",
+                                    "tuple of Tensors",
+                                    "tuple of Scalars",
+                                    "tuple of ints",
+                                    "tuple of floats",
+                                    "tuple of bools"};
   return kNames[static_cast<int>(type)];
 }
 
@@ -53,7 +66,8 @@ std::string describe_call(const PythonArguments& call) {
   std::string text;
   for (int64_t i = call.is_method ? 1 : 0; i < call.positional_count + call.keyword_count(); ++i) {
     if (!text.empty()) text += ", ";
-    if (i >= call.positional_count) text += format("{}=", utf8_of(PyTuple_GET_ITEM(call.keywords, i - call.positional_count)));
+    if (i >= call.positional_count)
+      text += format("{}=", utf8_of(PyTuple_GET_ITEM(call.keywords, i - call.positional_count)));
     text += type_name(call.values[i]);
   }
   return text;
@@ -71,7 +85,8 @@ ParsedArguments::~ParsedArguments() {
 template <class T>
 T* ParsedArguments::reserve(int64_t count) {
   const size_t nbytes = (count * sizeof(T) + 7) / 8 * 8;
-  if (arena_used_ + nbytes <= sizeof arena_) return reinterpret_cast<T*>(arena_ + std::exchange(arena_used_, arena_used_ + nbytes));
+  if (arena_used_ + nbytes <= sizeof arena_)
+    return reinterpret_cast<T*>(arena_ + std::exchange(arena_used_, arena_used_ + nbytes));
   return static_cast<T*>(blocks_.emplace_back(Block{allocate(nbytes), nbytes}).address);
 }
 
@@ -111,7 +126,8 @@ bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items,
   for (PyObject* item : items) {
     if (!is_tensor(item) && (item != Py_None || argument.type != ArgumentType::OptionalTensorList)) return false;
   }
-  read_each(reserve<Tensor>(items.size()), [](PyObject* item) { return item == Py_None ? &Value::kNoTensor : &tensor_of(item); });
+  read_each(reserve<Tensor>(items.size()),
+            [](PyObject* item) { return item == Py_None ? &Value::kNoTensor : &tensor_of(item); });
   tensors_.push_back(value.list<Tensor>());
   return true;
 }
@@ -183,7 +199,8 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
 
 bool ParsedArguments::assign(const Operator& op, int64_t position, PyObject* object) {
   const Argument& argument = op.arguments[position];
-  if (((assigned_ >> position) & 1U) != 0) return refuse("got multiple values for argument '{}'", python_name(argument));
+  if (((assigned_ >> position) & 1U) != 0)
+    return refuse("got multiple values for argument '{}'", python_name(argument));
   assigned_ |= 1U << position;
   if (argument.type == ArgumentType::Tensor && Py_IS_TYPE(object, tensor_type)) [[likely]] {
     values_[position] = tensor_of(object);
@@ -193,7 +210,8 @@ bool ParsedArguments::assign(const Operator& op, int64_t position, PyObject* obj
   if (explanation_ == nullptr) return false;
   std::string found = type_name(object);
   if (is_list_type(argument.type) && (PyTuple_Check(object) || PyList_Check(object))) {
-    found += format(" of ({})", describe_call({items_of(object).data(), std::min<int64_t>(items_of(object).size(), 16)}));
+    found +=
+        format(" of ({})", describe_call({items_of(object).data(), std::min<int64_t>(items_of(object).size(), 16)}));
   }
   return refuse("argument '{}' (position {}) must be {}, not {}", python_name(argument), position + 1,
                 describe(argument.type), found);
@@ -232,12 +250,14 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
   int64_t given = 0;
   if (call.is_method) {
     const bool starts_with_self = std::string_view(arguments[0].name, 2) == "se";
-    if (!assign(op, starts_with_self ? 0 : std::max<int64_t>(position_of(op, "self"), 0), call.values[given++])) return false;
+    if (!assign(op, starts_with_self ? 0 : std::max<int64_t>(position_of(op, "self"), 0), call.values[given++]))
+      return false;
   }
   for (int64_t position = 0; given < call.positional_count; ++position) {
     if (((assigned_ >> position) & 1U) != 0) continue;
     if (position == arguments.size() || arguments[position].is_keyword_only) {
-      return refuse("takes {} positional arguments but {} were given", given - call.is_method, call.positional_count - call.is_method);
+      return refuse("takes {} positional arguments but {} were given", given - call.is_method,
+                    call.positional_count - call.is_method);
     }
     PyObject* object = call.values[given];
     const bool is_only_positional = position == (call.is_method ? 1 : 0) &&
@@ -246,7 +266,8 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
       assigned_ |= 1U << position;
       const Span<PyObject*> items(call.values + given, call.values + call.positional_count);
       if (read_list(arguments[position], items, values_[position])) break;
-      return refuse("argument '{}' must be tuple of ints, not ({})", arguments[position].name, describe_call({items.data(), items.size()}));
+      return refuse("argument '{}' must be tuple of ints, not ({})", arguments[position].name,
+                    describe_call({items.data(), items.size()}));
     }
     if (!assign(op, position, object)) return false;
     ++given;

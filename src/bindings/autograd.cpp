@@ -12,14 +12,17 @@ PyObject* getter(PyObject* self, void* /*closure*/) {
 }
 
 bool requires_grad(const Tensor& tensor) { return tensor.requires_grad(); }
-bool retains_grad(const Tensor& tensor) { return find_variable(tensor) != nullptr && find_variable(tensor)->retains_grad; }
+bool retains_grad(const Tensor& tensor) {
+  return find_variable(tensor) != nullptr && find_variable(tensor)->retains_grad;
+}
 int64_t output_nr(const Tensor& tensor) { return history_of(tensor).slot; }
 
 const Tensor& visible_grad(const Tensor& tensor) {
   const Variable* variable = find_variable(tensor);
   if (variable != nullptr && variable->history.node && !variable->grad.defined() && !variable->retains_grad) {
-    warn("The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. backward() does not fill it "
-         "unless retain_grad() was called on that tensor");
+    warn(
+        "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. backward() does not fill it "
+        "unless retain_grad() was called on that tensor");
   }
   return grad_of(tensor);
 }
@@ -60,7 +63,8 @@ int assign_data(PyObject* self, PyObject* value, void* /*closure*/) {
 PyObject* requires_grad_method(PyObject* self, PyObject* args, PyObject* kwargs) {
   PyObject* required = Py_True;
   const char* names[] = {"requires_grad", nullptr};
-  if (PyArg_ParseTupleAndKeywords(args, kwargs, "|O!:requires_grad_", const_cast<char**>(names), &PyBool_Type, &required) == 0) {
+  if (PyArg_ParseTupleAndKeywords(args, kwargs, "|O!:requires_grad_", const_cast<char**>(names), &PyBool_Type,
+                                  &required) == 0) {
     return nullptr;
   }
   return guarded([&] { return wrap(set_requires_grad(tensor_of(self), required == Py_True)); });
@@ -83,7 +87,8 @@ PyObject* retain_grad_method(PyObject* self, PyObject* /*unused*/) {
 TensorList checked_tensors(const nb::tuple& items, const char* what, bool takes_none) {
   for (const nb::handle item : items) {
     if (is_tensor(item.ptr()) || (takes_none && item.is_none())) continue;
-    fail<ErrorKind::Type>("{} must be Tensors{}, but got {}", what, takes_none ? " or None" : "", type_name(item.ptr()));
+    fail<ErrorKind::Type>("{} must be Tensors{}, but got {}", what, takes_none ? " or None" : "",
+                          type_name(item.ptr()));
   }
   return tensors_in(items);
 }
@@ -109,7 +114,8 @@ void bind(nb::module_& module) {
                                      {"output_nr", getter<output_nr>},
                                      {}};
   static PyMethodDef methods[] = {
-      {"requires_grad_", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(requires_grad_method)), METH_VARARGS | METH_KEYWORDS},
+      {"requires_grad_", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(requires_grad_method)),
+       METH_VARARGS | METH_KEYWORDS},
       {"detach_", detach_method, METH_NOARGS},
       {"retain_grad", retain_grad_method, METH_NOARGS},
       {}};
@@ -119,10 +125,12 @@ void bind(nb::module_& module) {
   module.def("_current_graph_task_id", current_backward_id);
   module.def("_queue_callback", [](const nb::object& callback) { call_after_backward([callback] { callback(); }); });
   module.def("_increment_version", [](const Tensor& tensor) { tensor.bump_version(); });
-  module.def("_gradient_hooks", [](const Tensor& tensor) { return hook_dict(gradient_hooks(tensor), HookKind::Gradient); });
+  module.def("_gradient_hooks",
+             [](const Tensor& tensor) { return hook_dict(gradient_hooks(tensor), HookKind::Gradient); });
   module.def("_accumulation_hooks",
              [](const Tensor& tensor) { return hook_dict(accumulation_hooks(tensor), HookKind::Accumulation); });
-  module.def("_disabled_torch_function_impl", [](nb::handle func, nb::handle /*types*/, nb::handle args, nb::handle kwargs) { return func(*args, **kwargs); });
+  module.def("_disabled_torch_function_impl", [](nb::handle func, nb::handle /*types*/, nb::handle args,
+                                                 nb::handle kwargs) { return func(*args, **kwargs); });
 }
 
 const Binding binding(bind);

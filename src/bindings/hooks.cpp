@@ -32,14 +32,16 @@ class PythonHooks final : public Hook {
   void call(TensorList& values, TensorSpan incoming) override {
     // A hook may remove itself.
     for (const nb::handle hook : nb::list(dict_.attr("values")())) {
-      const nb::object result = kind_ == HookKind::AfterNode    ? hook(nb::steal(wrap_tuple(values)), nb::steal(wrap_tuple(incoming)))
+      const nb::object result = kind_ == HookKind::AfterNode
+                                    ? hook(nb::steal(wrap_tuple(values)), nb::steal(wrap_tuple(incoming)))
                                 : kind_ == HookKind::BeforeNode ? hook(nb::steal(wrap_tuple(values)))
                                                                 : hook(values[0]);
       if (result.is_none()) continue;
       check(kind_ != HookKind::Accumulation, "Tensor post accumulate grad hooks should return None.");
       const nb::tuple replacements = kind_ == HookKind::Gradient ? nb::make_tuple(result) : nb::tuple(result);
       check(static_cast<int64_t>(replacements.size()) == values.size(),
-            "hook has returned an incorrect number of values (got {}, but expected {})", replacements.size(), values.size());
+            "hook has returned an incorrect number of values (got {}, but expected {})", replacements.size(),
+            values.size());
       for (int64_t i = 0; i < values.size(); ++i) replace_gradient(values[i], replacements[i], hook);
     }
   }
@@ -51,11 +53,13 @@ class PythonHooks final : public Hook {
 
 class PythonPacked final : public PackedTensor {
  public:
-  PythonPacked(nb::object value, nb::object unpack_hook) : value_(std::move(value)), unpack_hook_(std::move(unpack_hook)) {}
+  PythonPacked(nb::object value, nb::object unpack_hook)
+      : value_(std::move(value)), unpack_hook_(std::move(unpack_hook)) {}
 
   Tensor unpack() override {
     const nb::object result = unpack_hook_(value_);
-    check<ErrorKind::Type>(is_tensor(result.ptr()), "Output of saved tensor unpack_hook expected to be a Tensor but got result of type {}",
+    check<ErrorKind::Type>(is_tensor(result.ptr()),
+                           "Output of saved tensor unpack_hook expected to be a Tensor but got result of type {}",
                            type_name(result.ptr()));
     return tensor_of(result.ptr());
   }

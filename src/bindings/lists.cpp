@@ -20,8 +20,9 @@ class DataReader {
   Tensor read(std::optional<DType> dtype) {
     measure();
     if (!dtype) {
-      visit(data_, 0, [&](PyObject* number) { promote(dtype_of_number(number)); },
-            [&](const Tensor& part) { promote(part.dtype()); });
+      visit(
+          data_, 0, [&](PyObject* number) { promote(dtype_of_number(number)); },
+          [&](const Tensor& part) { promote(part.dtype()); });
       dtype = inferred_.value_or(default_dtype());
     }
     Tensor result = Tensor::allocate(sizes_, *dtype);
@@ -77,16 +78,19 @@ class DataReader {
     if (expected.empty() && is_builtin_number(object)) return on_number(object);
     if (const Tensor part = as_part(object); part.defined()) {
       check<ErrorKind::Value>(!expected.empty() || part.numel() == 1,
-                              "only one element tensors can be converted to Python scalars, but one has shape {}", part.sizes());
+                              "only one element tensors can be converted to Python scalars, but one has shape {}",
+                              part.sizes());
       check<ErrorKind::Value>(expected.empty() || part.sizes() == expected,
                               "expected sequence of shape {} at dim {} (got {})", expected, depth, part.sizes());
       return on_part(part);
     }
     if (expected.empty()) return on_number(object);
-    if (!is_sequence(object)) fail<ErrorKind::Type>("not a sequence: expected one at dim {}, but got {}", depth, type_name(object));
+    if (!is_sequence(object))
+      fail<ErrorKind::Type>("not a sequence: expected one at dim {}, but got {}", depth, type_name(object));
     const nb::object items = owned(PySequence_Tuple(object));
-    check<ErrorKind::Value>(PyTuple_GET_SIZE(items.ptr()) == expected[0], "expected sequence of length {} at dim {} (got {})",
-                            expected[0], depth, PyTuple_GET_SIZE(items.ptr()));
+    check<ErrorKind::Value>(PyTuple_GET_SIZE(items.ptr()) == expected[0],
+                            "expected sequence of length {} at dim {} (got {})", expected[0], depth,
+                            PyTuple_GET_SIZE(items.ptr()));
     for (int64_t i = 0; i < expected[0]; ++i) visit(PyTuple_GET_ITEM(items.ptr(), i), depth + 1, on_number, on_part);
   }
 
@@ -124,7 +128,8 @@ PyObject* nest(const char* data, const Tensor& tensor, int64_t depth) {
   if (depth == tensor.dim()) return wrap(Scalar::load(data, tensor.dtype()));
   const int64_t step = tensor.numel() > 0 ? tensor.strides()[depth] * tensor.itemsize() : 0;
   nb::object list = owned(PyList_New(tensor.sizes()[depth]));
-  for (int64_t i = 0; i < tensor.sizes()[depth]; ++i) PyList_SET_ITEM(list.ptr(), i, nest(data + i * step, tensor, depth + 1));
+  for (int64_t i = 0; i < tensor.sizes()[depth]; ++i)
+    PyList_SET_ITEM(list.ptr(), i, nest(data + i * step, tensor, depth + 1));
   return list.release().ptr();
 }
 
@@ -139,7 +144,8 @@ Device target_device(nb::handle data, nb::handle device) {
   return *named;
 }
 
-Tensor make_tensor(nb::handle data, std::optional<DType> dtype, nb::handle device, bool requires_grad, bool /*pin_memory*/) {
+Tensor make_tensor(nb::handle data, std::optional<DType> dtype, nb::handle device, bool requires_grad,
+                   bool /*pin_memory*/) {
   return set_requires_grad(tensor_from_data(data.ptr(), dtype, target_device(data, device)), requires_grad);
 }
 
@@ -153,7 +159,8 @@ Tensor as_tensor(nb::handle data, std::optional<DType> dtype, nb::handle device)
 const Binding binding([](nb::module_& module) {
   module.def("tensor", make_tensor, nb::arg("data").none(), nb::kw_only(), nb::arg("dtype") = nb::none(),
              nb::arg("device") = nb::none(), nb::arg("requires_grad") = false, nb::arg("pin_memory") = false);
-  module.def("as_tensor", as_tensor, nb::arg("data").none(), nb::arg("dtype") = nb::none(), nb::arg("device") = nb::none());
+  module.def("as_tensor", as_tensor, nb::arg("data").none(), nb::arg("dtype") = nb::none(),
+             nb::arg("device") = nb::none());
 });
 
 }  // namespace

@@ -44,11 +44,13 @@ class FunctionNode final : public Node {
   nb::tuple connect_results(const nb::tuple& arguments, const nb::tuple& results, nb::handle dirty,
                             nb::handle non_differentiable, nb::handle to_save) {
     TensorList outputs = tensors_in(results);
-    connect_outputs(is_recorded_ ? this : nullptr, {tensors_in(arguments), tensors_in(dirty), tensors_in(non_differentiable)}, outputs);
+    connect_outputs(is_recorded_ ? this : nullptr,
+                    {tensors_in(arguments), tensors_in(dirty), tensors_in(non_differentiable)}, outputs);
     nb::list connected;
     for (int64_t i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
-      output_specs_.push_back(output.defined() ? GradientSpec{output.sizes(), output.dtype(), output.device(), true} : GradientSpec());
+      output_specs_.push_back(output.defined() ? GradientSpec{output.sizes(), output.dtype(), output.device(), true}
+                                               : GradientSpec());
       connected.append(output.defined() ? nb::steal(wrap(output)) : nb::object(results[i]));
     }
     for (const Tensor& tensor : is_recorded_ ? tensors_in(to_save) : TensorList()) {
@@ -76,7 +78,8 @@ class FunctionNode final : public Node {
     TensorList arguments = grads;
     for (int64_t i = 0; materializes && i < arguments.size(); ++i) {
       const GradientSpec& spec = output_specs_[i];
-      if (!arguments[i].defined() && spec.is_differentiable) arguments[i] = zeros(spec.sizes, {spec.dtype, spec.device});
+      if (!arguments[i].defined() && spec.is_differentiable)
+        arguments[i] = zeros(spec.sizes, {spec.dtype, spec.device});
     }
     const nb::object result = context().attr("apply")(*nb::steal(wrap_tuple(arguments)));
     const nb::tuple gradients = PyTuple_Check(result.ptr()) ? nb::borrow<nb::tuple>(result) : nb::make_tuple(result);
@@ -151,7 +154,8 @@ FunctionNode& function_node_of(nb::handle self) { return dynamic_cast<FunctionNo
 
 nb::tuple next_functions(nb::handle self) {
   nb::list pairs;
-  for (const Edge& edge : node_of(self).edges) pairs.append(nb::make_tuple(nb::steal(wrap_node(edge.node.get())), edge.slot));
+  for (const Edge& edge : node_of(self).edges)
+    pairs.append(nb::make_tuple(nb::steal(wrap_node(edge.node.get())), edge.slot));
   return nb::tuple(pairs);
 }
 
@@ -202,8 +206,9 @@ void bind(nb::module_& module) {
   PyType_Slot function_slots[] = {slot(Py_tp_new, new_function_node), {}};
   PyType_Spec function_spec = {"rushlight._C._FunctionBase", sizeof(NodeObject), 0, kFlags, function_slots};
   function_type = add_type(module, function_spec, node_type);
-  add_method(function_type, "_connect_inputs",
-             [](nb::handle self, const nb::tuple& arguments) { return function_node_of(self).connect_inputs(arguments); });
+  add_method(function_type, "_connect_inputs", [](nb::handle self, const nb::tuple& arguments) {
+    return function_node_of(self).connect_inputs(arguments);
+  });
   add_method(function_type, "_connect_results",
              [](nb::handle self, const nb::tuple& arguments, const nb::tuple& results, nb::handle dirty,
                 nb::handle non_differentiable, nb::handle to_save) {

@@ -26,8 +26,11 @@ struct Namespace {
   const char* name;
 };
 
-constexpr Namespace kNamespaces[] = {
-    {kInTorch, "_VariableFunctions"}, {kInNn, "_nn"}, {kInLinalg, "_linalg"}, {kInSpecial, "_special"}, {kInFft, "_fft"}};
+constexpr Namespace kNamespaces[] = {{kInTorch, "_VariableFunctions"},
+                                     {kInNn, "_nn"},
+                                     {kInLinalg, "_linalg"},
+                                     {kInSpecial, "_special"},
+                                     {kInFft, "_fft"}};
 
 FunctionObject& function_of(PyObject* object) { return *reinterpret_cast<FunctionObject*>(object); }
 
@@ -80,7 +83,8 @@ PyObject* wrap_results(const Operator& op, Results& results) {
 
 PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flagged_count, PyObject* keywords) {
   return guarded([&] {
-    const PythonArguments call{values, PyVectorcall_NARGS(flagged_count), keywords, function_of(callable).place == kAsMethod};
+    const PythonArguments call{values, PyVectorcall_NARGS(flagged_count), keywords,
+                               function_of(callable).place == kAsMethod};
     const Span<const Operator*> overloads = overloads_of(callable);
     check<ErrorKind::Type>(!call.is_method || call.positional_count > 0, "unbound method Tensor.{}() needs an argument",
                            overloads[0]->name);
@@ -98,7 +102,9 @@ PyObject* bind_method(PyObject* self, PyObject* instance, PyObject* /*type*/) {
 const char* name_of(PyObject* self) { return overloads_of(self)[0]->name; }
 
 PyObject* function_repr(PyObject* self) {
-  return PyUnicode_FromFormat(function_of(self).place == kAsMethod ? "<method '%s' of 'Tensor' objects>" : "<built-in function %s>", name_of(self));
+  return PyUnicode_FromFormat(
+      function_of(self).place == kAsMethod ? "<method '%s' of 'Tensor' objects>" : "<built-in function %s>",
+      name_of(self));
 }
 
 PyObject* qualified_name(PyObject* self, void* /*closure*/) {
@@ -114,7 +120,8 @@ PyObject* documentation(PyObject* self, void* /*closure*/) {
 /// A function is pickled as the attribute that it is.
 PyObject* reduce_function(PyObject* self, PyObject* /*unused*/) {
   const Exposure place = function_of(self).place;
-  if (place == kAsMethod) return Py_BuildValue("O(Os)", PyDict_GetItemString(PyEval_GetBuiltins(), "getattr"), tensor_type, name_of(self));
+  if (place == kAsMethod)
+    return Py_BuildValue("O(Os)", PyDict_GetItemString(PyEval_GetBuiltins(), "getattr"), tensor_type, name_of(self));
   return PyUnicode_FromString(name_of(self));
 }
 
@@ -132,11 +139,12 @@ PyTypeObject* bind_function_class(nb::module_& module, bool is_method) {
   static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY},
                                   {"__dictoffset__", T_PYSSIZET, offsetof(FunctionObject, dict), READONLY},
                                   {}};
-  static PyGetSetDef attributes[] = {{"__name__", [](PyObject* self, void*) { return PyUnicode_FromString(name_of(self)); }},
-                                     {"__qualname__", qualified_name},
-                                     {"__module__", module_name},
-                                     {"__doc__", documentation},
-                                     {}};
+  static PyGetSetDef attributes[] = {
+      {"__name__", [](PyObject* self, void*) { return PyUnicode_FromString(name_of(self)); }},
+      {"__qualname__", qualified_name},
+      {"__module__", module_name},
+      {"__doc__", documentation},
+      {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce_function, METH_NOARGS}, {}};
   PyType_Slot slots[] = {slot(Py_tp_call, PyVectorcall_Call),
                          slot(Py_tp_repr, function_repr),
@@ -176,7 +184,8 @@ void add_functions(PyObject* dict, Exposure place, PyTypeObject* type) {
 }  // namespace
 
 Span<const Operator*> overloads_named(std::string_view name) {
-  const auto found = std::ranges::equal_range(operators_by_name(), name, {}, [](auto* op) { return std::string_view(op->name); });
+  const auto found =
+      std::ranges::equal_range(operators_by_name(), name, {}, [](auto* op) { return std::string_view(op->name); });
   return Span<const Operator*>(std::to_address(found.begin()), std::to_address(found.end()));
 }
 

@@ -147,10 +147,13 @@ template <class T, std::optional<T> (*read)(PyObject*)>
 struct value_caster {
   NB_TYPE_CASTER(T, (const_name<std::is_same_v<T, rush::DType>>("dtype", "device")))
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    std::optional<T> result;
-    if (rush::python::guarded([&] { return (result = read(source.ptr())) ? 1 : 0; }) < 0) PyErr_Clear();
-    if (result) value = *result;
-    return result.has_value();
+    const int found = rush::python::guarded([&] {
+      const std::optional<T> result = read(source.ptr());
+      value = result.value_or(T());
+      return result ? 1 : 0;
+    });
+    if (found < 0) PyErr_Clear();
+    return found > 0;
   }
   static handle from_cpp(T source, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
     return rush::python::guarded([&] { return rush::python::wrap(source); });

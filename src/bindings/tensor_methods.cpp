@@ -7,7 +7,6 @@
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
 
-
 namespace rush::python {
 namespace {
 
@@ -36,7 +35,8 @@ PyObject* call_fast_method(PyObject* self, PyObject* const* values, Py_ssize_t c
 
 template <FastMethod body>
 PyMethodDef fast_method(const char* name) {
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_fast_method<body>)), METH_FASTCALL | METH_KEYWORDS};
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_fast_method<body>)),
+          METH_FASTCALL | METH_KEYWORDS};
 }
 
 /// A method's one optional argument; null if it is absent or None.
@@ -60,7 +60,8 @@ PyObject* size(const Tensor& self, const PythonArguments& call) {
 
 PyObject* stride(const Tensor& self, const PythonArguments& call) {
   PyObject* dim = only_argument(call, "stride", "dim");
-  return dim == nullptr ? wrap_tuple(self.strides()) : wrap(self.stride(require(as_integer(dim), "stride", "dim", dim)));
+  return dim == nullptr ? wrap_tuple(self.strides())
+                        : wrap(self.stride(require(as_integer(dim), "stride", "dim", dim)));
 }
 
 std::optional<MemoryFormat> format_argument(const PythonArguments& call, const char* method_name) {
@@ -114,9 +115,10 @@ struct Conversion {
       is_valid = true;
     }
     if (is_valid) return;
-    fail<ErrorKind::Type>("to() received an invalid combination of arguments - got {}={}, but expected a device, a dtype, "
-                          "both or a tensor, and then non_blocking, copy or memory_format",
-                          name, type_name(value));
+    fail<ErrorKind::Type>(
+        "to() received an invalid combination of arguments - got {}={}, but expected a device, a dtype, "
+        "both or a tensor, and then non_blocking, copy or memory_format",
+        name, type_name(value));
   }
 
   TensorOptions options;
@@ -187,7 +189,8 @@ int assign_part(PyObject* self, PyObject* value, void* /*closure*/) {
 
 PyTypeObject* subclass_argument(nb::handle cls) {
   auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
-  check<ErrorKind::Type>(PyType_Check(cls.ptr()) && PyType_IsSubtype(type, tensor_type) != 0, "cls must be a subclass of Tensor");
+  check<ErrorKind::Type>(PyType_Check(cls.ptr()) && PyType_IsSubtype(type, tensor_type) != 0,
+                         "cls must be a subclass of Tensor");
   return type;
 }
 
@@ -262,7 +265,8 @@ void bind(nb::module_& module) {
       {},
   };
   static PyMethodDef nn_functions[] = {
-      {"_parse_to", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(parse_to)), METH_FASTCALL | METH_KEYWORDS}, {}};
+      {"_parse_to", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(parse_to)), METH_FASTCALL | METH_KEYWORDS},
+      {}};
   add_tensor_methods(methods);
   add_tensor_attributes(attributes);
   if (PyModule_AddFunctions(nb::object(module.attr("_nn")).ptr(), nn_functions) != 0) nb::raise_python_error();

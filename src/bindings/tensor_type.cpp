@@ -65,7 +65,8 @@ PyObject* new_tensor(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
                            "Tensor() takes no keyword argument but 'device'");
     const bool shares = PyTuple_GET_SIZE(args) == 1 && is_tensor(PyTuple_GET_ITEM(args, 0));
     const DType dtype = shares ? tensor_of(PyTuple_GET_ITEM(args, 0)).dtype() : default_dtype();
-    nb::object made = package_attribute("_legacy_types", "construct")(dtype, nb::handle(device != nullptr ? device : Py_None), nb::handle(args));
+    nb::object made = package_attribute("_legacy_types", "construct")(
+        dtype, nb::handle(device != nullptr ? device : Py_None), nb::handle(args));
     if (type == tensor_type) return made.release().ptr();
     return nb::object(made.attr("as_subclass")(nb::handle(reinterpret_cast<PyObject*>(type)))).release().ptr();
   });
@@ -83,7 +84,8 @@ Py_ssize_t tensor_length(PyObject* self) {
 Scalar only_value(PyObject* self) {
   const Tensor& tensor = tensor_of(self);
   check<ErrorKind::Value>(tensor.numel() == 1,
-                          "only one element tensors can be converted to Python scalars, and this one has shape {}", tensor.sizes());
+                          "only one element tensors can be converted to Python scalars, and this one has shape {}",
+                          tensor.sizes());
   return item(tensor);
 }
 
@@ -126,11 +128,13 @@ PyObject* wrap(Tensor tensor, PyTypeObject* type) {
 }
 
 void add_tensor_methods(PyMethodDef* methods) {
-  for (; methods->ml_name != nullptr; ++methods) add_to_class(methods->ml_name, PyDescr_NewMethod(tensor_type, methods));
+  for (; methods->ml_name != nullptr; ++methods)
+    add_to_class(methods->ml_name, PyDescr_NewMethod(tensor_type, methods));
 }
 
 void add_tensor_attributes(PyGetSetDef* attributes) {
-  for (; attributes->name != nullptr; ++attributes) add_to_class(attributes->name, PyDescr_NewGetSet(tensor_type, attributes));
+  for (; attributes->name != nullptr; ++attributes)
+    add_to_class(attributes->name, PyDescr_NewGetSet(tensor_type, attributes));
 }
 
 void bind_tensor_type(nb::module_& module) {

@@ -49,7 +49,9 @@ PyObject* reduce_to_name(PyObject* self, PyObject* /*unused*/) { return PyUnicod
 
 PyObject* reduce_layout(PyObject* self, PyObject* /*unused*/) {
   return guarded([&] {
-    return nb::make_tuple(package_attribute("serialization", "_get_layout"), nb::make_tuple(nb::repr(self))).release().ptr();
+    return nb::make_tuple(package_attribute("serialization", "_get_layout"), nb::make_tuple(nb::repr(self)))
+        .release()
+        .ptr();
   });
 }
 
@@ -84,7 +86,8 @@ PyGetSetDef no_attributes[] = {{}};
 Enumeration bind_enumeration(nb::module_& module, const char* class_name, Span<const char*> names, PyMethodDef* methods,
                              PyGetSetDef* attributes) {
   PyType_Slot slots[] = {slot(Py_tp_repr, constant_repr), {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {}};
-  PyType_Spec spec = {class_name, sizeof(ConstantObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  PyType_Spec spec = {class_name, sizeof(ConstantObject), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                      slots};
   Enumeration enumeration{add_type(module, spec)};
   for (int value = 0; value < names.size(); ++value) {
     nb::object member = owned(PyType_GenericAlloc(enumeration.type, 0));
@@ -101,7 +104,8 @@ PyObject* new_device(PyTypeObject* /*type*/, PyObject* args, PyObject* kwargs) {
   PyObject* index = Py_None;
   PyObject* by_name = nullptr;
   const char* names[] = {"type", "index", "device", nullptr};
-  if (PyArg_ParseTupleAndKeywords(args, kwargs, "|OO$O:device", const_cast<char**>(names), &first, &index, &by_name) == 0) {
+  if (PyArg_ParseTupleAndKeywords(args, kwargs, "|OO$O:device", const_cast<char**>(names), &first, &index, &by_name) ==
+      0) {
     return nullptr;
   }
   return guarded([&] {
@@ -109,7 +113,8 @@ PyObject* new_device(PyTypeObject* /*type*/, PyObject* args, PyObject* kwargs) {
     const std::optional<Device> device = as_device(source);
     if (!device) fail<ErrorKind::Type>("device() takes a string, an int or a device, not {}", type_name(source));
     if (index == Py_None) return wrap(*device);
-    check(device->index < 0, "type (string) must not include an index because index was passed explicitly: {}", *device);
+    check(device->index < 0, "type (string) must not include an index because index was passed explicitly: {}",
+          *device);
     const std::optional<int64_t> number = as_integer(index);
     if (!number) fail<ErrorKind::Type>("device(): argument 'index' must be int, not {}", type_name(index));
     return wrap(Device::with_index(device->type, *number));
@@ -124,7 +129,9 @@ PyObject* device_repr(PyObject* self) {
 
 PyObject* device_str(PyObject* self) { return PyUnicode_FromString(format("{}", device_of(self)).c_str()); }
 
-Py_hash_t device_hash(PyObject* self) { return static_cast<int>(device_of(self).type) * 256 + device_of(self).index + 1; }
+Py_hash_t device_hash(PyObject* self) {
+  return static_cast<int>(device_of(self).type) * 256 + device_of(self).index + 1;
+}
 
 PyObject* compare_devices(PyObject* self, PyObject* other, int operation) {
   if (!Py_IS_TYPE(other, device_type) || (operation != Py_EQ && operation != Py_NE)) Py_RETURN_NOTIMPLEMENTED;
@@ -157,8 +164,8 @@ void bind_device(nb::module_& module) {
                                   {}};
   static PyGetSetDef attributes[] = {
       {"type", [](PyObject* self, void*) { return PyUnicode_FromString(device_type_name(device_of(self).type)); }},
-      {"index",
-       [](PyObject* self, void*) { return device_of(self).index < 0 ? Py_NewRef(Py_None) : wrap(device_of(self).index); }},
+      {"index", [](PyObject* self,
+                   void*) { return device_of(self).index < 0 ? Py_NewRef(Py_None) : wrap(device_of(self).index); }},
       {}};
   PyType_Slot slots[] = {slot(Py_tp_new, new_device),
                          slot(Py_tp_repr, device_repr),
@@ -177,7 +184,8 @@ Dims sizes_in(PyObject* sequence) {
   for (const nb::handle item : nb::handle(sequence)) {
     const std::optional<int64_t> size = as_integer(item.ptr());
     if (!size) {
-      fail<ErrorKind::Type>("torch.Size() takes an iterable of 'int' (item {} is '{}')", sizes.size(), type_name(item.ptr()));
+      fail<ErrorKind::Type>("torch.Size() takes an iterable of 'int' (item {} is '{}')", sizes.size(),
+                            type_name(item.ptr()));
     }
     sizes.push_back(*size);
   }
@@ -231,8 +239,12 @@ PyObject* reduce_size(PyObject* self, PyObject* /*unused*/) {
 
 void bind_size(nb::module_& module) {
   static PyMethodDef methods[] = {{"numel", size_numel, METH_NOARGS}, {"__reduce__", reduce_size, METH_NOARGS}, {}};
-  PyType_Slot slots[] = {slot(Py_tp_new, new_size),  slot(Py_tp_repr, size_repr),     slot(Py_mp_subscript, size_subscript),
-                         slot(Py_nb_add, add_sizes), slot(Py_sq_repeat, repeat_size), {Py_tp_methods, methods},
+  PyType_Slot slots[] = {slot(Py_tp_new, new_size),
+                         slot(Py_tp_repr, size_repr),
+                         slot(Py_mp_subscript, size_subscript),
+                         slot(Py_nb_add, add_sizes),
+                         slot(Py_sq_repeat, repeat_size),
+                         {Py_tp_methods, methods},
                          {}};
   PyType_Spec spec = {"rushlight.Size", 0, 0, Py_TPFLAGS_DEFAULT, slots};
   size_type = add_type(module, spec, &PyTuple_Type);
@@ -248,7 +260,8 @@ PyObject* fill_tuple(PyObject* empty, IntSpan values) {
 bool descends_from(PyObject* object, const char* class_name) {
   PyObject* classes = Py_TYPE(object)->tp_mro;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(classes); ++i) {
-    if (std::strcmp(reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(classes, i))->tp_name, class_name) == 0) return true;
+    if (std::strcmp(reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(classes, i))->tp_name, class_name) == 0)
+      return true;
   }
   return false;
 }
@@ -308,7 +321,8 @@ std::optional<int64_t> as_integer(PyObject* object) {
   if (PyLong_Check(object)) {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
-    if (overflow != 0) fail<ErrorKind::Value>("Overflow when unpacking long long: {}", nb::str(nb::handle(object)).c_str());
+    if (overflow != 0)
+      fail<ErrorKind::Value>("Overflow when unpacking long long: {}", nb::str(nb::handle(object)).c_str());
     return value;
   }
   if (PyIndex_Check(object) == 0) return std::nullopt;
@@ -348,9 +362,10 @@ void bind_value_types(nb::module_& module) {
   const char* dtype_names[kDTypeCount];
   for (int i = 0; i < kDTypeCount; ++i) dtype_names[i] = kDTypeTraits[i].name;
   dtypes = bind_enumeration(module, "rushlight.dtype", dtype_names, dtype_methods, dtype_attributes);
-  layouts = bind_enumeration(module, "rushlight.layout",
-                             {"strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"},
-                             layout_methods, no_attributes);
+  layouts =
+      bind_enumeration(module, "rushlight.layout",
+                       {"strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"},
+                       layout_methods, no_attributes);
   memory_formats = bind_enumeration(module, "rushlight.memory_format",
                                     {"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"},
                                     memory_format_methods, no_attributes);

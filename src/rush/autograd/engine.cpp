@@ -57,7 +57,9 @@ class Root final : public Node {
   }
 
   std::string name() const override { return "GraphRoot"; }
-  void apply(TensorList& /*grads*/, Span<bool> /*wanted*/, TensorList& computed) override { computed = std::move(grads_); }
+  void apply(TensorList& /*grads*/, Span<bool> /*wanted*/, TensorList& computed) override {
+    computed = std::move(grads_);
+  }
 
  private:
   static Tensor implicit_gradient(const Tensor& output) {
@@ -205,7 +207,8 @@ class Pass {
       if (retainer == nullptr || !grads[slot].defined()) continue;
       const Tensor tensor{Ref(retainer)};
       const Tensor& before = grad_of(tensor);
-      variable_of(tensor).grad = before.defined() ? add(before, grads[slot]) : clone(grads[slot], MemoryFormat::Contiguous);
+      variable_of(tensor).grad =
+          before.defined() ? add(before, grads[slot]) : clone(grads[slot], MemoryFormat::Contiguous);
     }
   }
 

@@ -95,7 +95,8 @@ class OperatorNode final : public Node {
     if (!has_gradient) return;
     Call call(*this, grads, wanted, computed);
     uint32_t missing = 0;
-    for_each_argument(derivative_.arguments, [&](int position) { missing |= call.needs(position) ? 1U << position : 0; });
+    for_each_argument(derivative_.arguments,
+                      [&](int position) { missing |= call.needs(position) ? 1U << position : 0; });
     for (const GradientFormula& formula : derivative_.formulas) {
       if ((formula.inputs & missing) != 0) formula.compute(call);
       missing &= ~formula.inputs;
@@ -172,7 +173,8 @@ class OperatorNode final : public Node {
 
   /// The tensors of an argument, with an undefined one in the place of None or a number.
   static TensorSpan places(const Value& value) {
-    return value.is_tensor() || value.is_list() ? value.tensors() : TensorSpan(&Value::kNoTensor, &Value::kNoTensor + 1);
+    return value.is_tensor() || value.is_list() ? value.tensors()
+                                                : TensorSpan(&Value::kNoTensor, &Value::kNoTensor + 1);
   }
   int64_t count(int position) const { return places(arguments_[position]).size(); }
   /// Where an argument's tensors start, among those of a set of arguments.

@@ -28,11 +28,12 @@ Tensor SavedTensor::unpack(Node& owner, bool needs_history) const {
   if (!packed_ && data_.version() != version_) {
     const Variable* variable = find_variable(data_);
     const Edge history = output_slot_ >= 0 ? Edge{Ref(&owner), output_slot_} : variable ? variable->history : Edge();
-    fail("one of the variables needed for gradient computation has been modified by an inplace operation: "
-         "[torch.{}Tensor {}]{} is at version {}; expected version {} instead. {} needs its earlier value",
-         data_.dtype(), data_.sizes(),
-         history.node ? format(", which is output {} of {},", history.slot, history.node->name()) : "", data_.version(),
-         version_, owner.name());
+    fail(
+        "one of the variables needed for gradient computation has been modified by an inplace operation: "
+        "[torch.{}Tensor {}]{} is at version {}; expected version {} instead. {} needs its earlier value",
+        data_.dtype(), data_.sizes(),
+        history.node ? format(", which is output {} of {},", history.slot, history.node->name()) : "", data_.version(),
+        version_, owner.name());
   }
   if (!packed_ && (output_slot_ < 0 || !needs_history)) return data_;
   Edge history = output_slot_ >= 0 ? Edge{Ref(&owner), output_slot_} : packed_->history;
@@ -43,9 +44,10 @@ Tensor SavedTensor::unpack(Node& owner, bool needs_history) const {
 }
 
 void fail_for_released_graph(const Node& node) {
-  fail("Trying to backward through the graph a second time: the tensors that {} saved were freed by the first. "
-       "Specify retain_graph=True in that call to keep them",
-       node.name());
+  fail(
+      "Trying to backward through the graph a second time: the tensors that {} saved were freed by the first. "
+      "Specify retain_graph=True in that call to keep them",
+      node.name());
 }
 
 }  // namespace rush

@@ -136,8 +136,9 @@ const Tensor& grad_of(const Tensor& tensor) {
 void set_grad(const Tensor& tensor, Tensor gradient) {
   if (gradient.defined()) {
     check(!gradient.is_same(tensor), "can't assign Variable as its own grad");
-    check(gradient.dtype() == tensor.dtype(), "attempting to assign a gradient with dtype '{}' to a tensor with dtype '{}'",
-          gradient.dtype(), tensor.dtype());
+    check(gradient.dtype() == tensor.dtype(),
+          "attempting to assign a gradient with dtype '{}' to a tensor with dtype '{}'", gradient.dtype(),
+          tensor.dtype());
     check(gradient.device() == tensor.device(),
           "attempting to assign a gradient with device type '{}' to a tensor with device type '{}'", gradient.device(),
           tensor.device());
@@ -177,7 +178,8 @@ void retain_grad(const Tensor& tensor) {
 
 HookList& gradient_hooks(const Tensor& tensor) {
   check(tensor.requires_grad(), "cannot register a hook on a tensor that doesn't require gradient");
-  if (const Edge& history = history_of(tensor); history.node) return history.node->slot_hooks(history.slot).tensor_hooks;
+  if (const Edge& history = history_of(tensor); history.node)
+    return history.node->slot_hooks(history.slot).tensor_hooks;
   auto& hooks = variable_of(tensor).hooks;
   if (!hooks) hooks = std::make_unique<LeafHooks>();
   return hooks->on_gradient;
