@@ -49,9 +49,9 @@ def tensor_to_dlpack(
         raise BufferError("Can't export tensors with the conjugate bit set, use tensor.resolve_conj()")
     if stream not in (None, -1):
         raise AssertionError("stream should be None on cpu.")
-    if dl_device is not None and tuple(dl_device) != tensor_dlpack_device(tensor):
+    if tensor_dlpack_device(tensor) != tuple(dl_device or _DLPACK_CPU):
         raise BufferError(f"a tensor on the CPU cannot be exported to DLPack device {dl_device}")
-    # PyTorch aborts on a negative stride, so no consumer is given one.
+    # Not every consumer can take a negative stride.
     if copy or tensor.is_neg() or any(stride < 0 for stride in tensor.stride()):
         if copy is False:
             raise BufferError("a tensor with a negative stride or the negative bit can only be exported as a copy")

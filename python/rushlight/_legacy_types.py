@@ -81,7 +81,7 @@ def construct(dtype: torch.dtype, device: Any, args: tuple[Any, ...]) -> torch.T
 
 
 def tensor_type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
-    """`Tensor.type`: with no `dtype`, the legacy name; otherwise a conversion to a dtype, a legacy class or its name."""
+    """`Tensor.type`: with no `dtype`, the legacy name; otherwise converts to a dtype, a legacy class or its name."""
     if dtype is None:
         place = "" if tensor.device.type == "cpu" else f"{tensor.device.type}."
         return f"torch.{place}{legacy_name(tensor.dtype)}Tensor"

@@ -50,7 +50,7 @@ def write(obj: object, file: IO[bytes], writer: Writer) -> None:
     stream = _ForwardOnly(file)
     with zipfile.ZipFile(stream, "w") as archive:  # type: ignore[call-overload]
 
-        def add(name: str, pieces: Iterable[bytes | memoryview], nbytes: int = 0) -> None:
+        def add(name: str, pieces: Iterable[bytes], nbytes: int = 0) -> None:
             entry = zipfile.ZipInfo(f"archive/{name}")
             is_large = nbytes >= 1 << 30
             header_bytes = _LOCAL_HEADER.size + len(entry.filename) + 4 + is_large * _ZIP64_FIELD_BYTES
@@ -63,7 +63,7 @@ def write(obj: object, file: IO[bytes], writer: Writer) -> None:
         add("data.pkl", [pickled], len(pickled))
         add("byteorder", [sys.byteorder.encode()])
         for record, storage in writer.records.values():
-            add(f"data/{record.key}", _files.chunks(storage.cpu()[: record.nbytes]), record.nbytes)
+            add(f"data/{record.key}", _files.chunks(storage, record.nbytes), record.nbytes)
         add("version", [b"3\n"])
 
 
@@ -87,7 +87,7 @@ def read(file: IO[bytes], reader: Reader, placement: Placement, mapped_path: str
 
 
 class _Archive:
-    """zipfile reads the directory. The data goes straight from the file into storages, or is mapped."""
+    """zipfile reads the directory. The data is copied from its place in the file, or mapped."""
 
     def __init__(self, file: IO[bytes], mapped_path: str | None) -> None:
         self._file = file
@@ -110,7 +110,8 @@ class _Archive:
         return name in self._entries
 
     def read_bytes(self, name: str) -> bytes:
-        return bytes(self.read_storage(name, self._entries[name].file_size, may_map=False)._memory(False))
+        nbytes = self._entries[name].file_size
+        return self.read_storage(name, nbytes, may_map=False)._read(0, nbytes)
 
     def read_storage(self, name: str, nbytes: int, *, may_map: bool = True) -> UntypedStorage:
         with self._blaming_the_file(f"{name}: "):
@@ -142,10 +143,6 @@ class _Archive:
     @staticmethod
     def _copy(source: IO[bytes], entry: zipfile.ZipInfo) -> UntypedStorage:
         storage = UntypedStorage(entry.file_size)
-        checksum = 0
-        for chunk in _files.chunks(storage, writable=True):
-            _files.read_exactly(source, chunk)
-            checksum = zlib.crc32(chunk, checksum)
-        if entry.CRC not in (checksum, 0):  # PyTorch writes zero when told to skip checksums.
+        if entry.CRC not in (_files.fill(storage, source), 0):  # PyTorch writes zero when told to skip checksums.
             raise zipfile.BadZipFile("its checksum does not match its contents")
         return storage

@@ -7,12 +7,13 @@ import errno
 import os
 import pickle
 import stat
+import zlib
 from collections.abc import Iterator
 from typing import IO
 
 import rushlight as torch
 
-_CHUNK_BYTES = 1 << 20  # Small enough to be still in cache when its checksum is taken.
+_CHUNK_BYTES = 1 << 18  # Small enough to stay in cache while it is copied and its checksum is taken.
 
 
 class BadCheckpointError(pickle.UnpicklingError, RuntimeError):
@@ -61,21 +62,23 @@ def wrong_format(file: IO[bytes], start: bytes) -> Exception:
     return BadCheckpointError(f"{_name(file)} is not a checkpoint written by torch.save: it {kind}")
 
 
-def chunks(storage: torch.UntypedStorage, *, writable: bool = False) -> Iterator[memoryview]:
-    memory = storage._memory(writable)
-    return (memory[start : start + _CHUNK_BYTES] for start in range(0, len(memory), _CHUNK_BYTES))
+def chunks(storage: torch.UntypedStorage, nbytes: int) -> Iterator[bytes]:
+    on_host = storage.cpu()
+    for start in range(0, nbytes, _CHUNK_BYTES):
+        yield on_host._read(start, min(_CHUNK_BYTES, nbytes - start))
 
 
-def read_exactly(source: IO[bytes], target: memoryview) -> None:
-    while target:
-        if hasattr(source, "readinto"):
-            count = source.readinto(target)
-        else:
-            count = len(data := source.read(len(target)))
-            target[:count] = data
-        if not count:
+def fill(storage: torch.UntypedStorage, source: IO[bytes]) -> int:
+    """Returns the CRC-32 of what was read."""
+    filled = checksum = 0
+    while filled < storage.nbytes():
+        chunk = source.read(min(_CHUNK_BYTES, storage.nbytes() - filled))
+        if not chunk:
             raise EOFError("it ends in the middle of a tensor's data")
-        target = target[count:]
+        storage._write(filled, chunk)
+        filled += len(chunk)
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum
 
 
 def bytes_left(file: IO[bytes]) -> int:

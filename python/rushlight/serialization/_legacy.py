@@ -32,7 +32,7 @@ def write(obj: object, file: IO[bytes], writer: Writer) -> None:
     file.write(pickle.dumps([record.key for record, _ in writer.records.values()], writer.protocol))
     for record, storage in writer.records.values():
         file.write(_COUNT.pack(record.count))
-        for chunk in _files.chunks(storage.cpu()[: record.nbytes]):
+        for chunk in _files.chunks(storage, record.nbytes):
             file.write(chunk)
 
 
@@ -62,8 +62,7 @@ def read(file: IO[bytes], reader: Reader, placement: Placement) -> Any:
         if file.read(_COUNT.size) != _COUNT.pack(record.count):
             raise _files.damaged(file, f"storage {key} should have {record.count} elements")
         try:
-            for chunk in _files.chunks(storage, writable=True):
-                _files.read_exactly(file, chunk)
+            _files.fill(storage, file)
         except EOFError as error:
             raise _files.damaged(file, error) from None
         if placed is not storage:

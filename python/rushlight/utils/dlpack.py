@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 
-from rushlight._C import _to_dlpack as to_dlpack
-from rushlight._interchange import from_dlpack
+import rushlight as torch
+from rushlight._interchange import from_dlpack, tensor_to_dlpack
 
 __all__ = ["DLDeviceType", "from_dlpack", "to_dlpack"]
 
@@ -14,3 +14,8 @@ class DLDeviceType(enum.IntEnum):
     kDLCPU = 1
     kDLCUDA = 2
     kDLCUDAHost = 3
+
+
+def to_dlpack(tensor: torch.Tensor) -> object:
+    """A capsule that shares the tensor's memory, and that one consumer may take."""
+    return tensor_to_dlpack(tensor.detach())
