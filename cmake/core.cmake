@@ -9,6 +9,11 @@ add_library(rush_common OBJECT ${RUSH_SOURCES} ${RUSH_TABLE_SOURCES})
 target_link_libraries(rush_common PRIVATE rush_options)
 set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common>)
 
+# On Arm, g++ would hoist a register tile's loads until its sums no longer fit in the registers.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set_property(SOURCE src/rush/cpu/kernels_simd/gemm_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+endif()
+
 # The order of the objects matters: see Note [Instruction sets].
 foreach(isa ${RUSH_ISAS})
   add_library(rush_${isa} OBJECT ${RUSH_SIMD_SOURCES} ${RUSH_LOOP_SOURCES})
