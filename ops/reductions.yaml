@@ -82,7 +82,7 @@
   shape: impl::extreme_shapes("max", self, dim, keepdim)
   cpu: max_dim_kernel
   derivative:
-    self: extreme_backward(grad, indices, self.sizes(), dim)
+    self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
 
 - func: max(Tensor self) -> Tensor
   variants: function, method, out
@@ -103,7 +103,7 @@
   shape: impl::extreme_shapes("min", self, dim, keepdim)
   cpu: min_dim_kernel
   derivative:
-    self: extreme_backward(grad, indices, self.sizes(), dim)
+    self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
 
 - func: min(Tensor self) -> Tensor
   variants: function, method, out

@@ -19,12 +19,16 @@
   shape: running_extreme_shapes
   cpu: cummax_kernel
   dtypes: bool, integer, floating
+  derivative:
+    self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
 
 - func: cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)
   variants: function, method, out
   shape: running_extreme_shapes
   cpu: cummin_kernel
   dtypes: bool, integer, floating
+  derivative:
+    self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
 
 - func: logcumsumexp(Tensor self, int dim) -> Tensor
   variants: function, method, out

@@ -62,15 +62,6 @@ Tensor whole_bound_backward(const Tensor& grad, const Tensor& self, const Tensor
   return masked_fill(share_among(winners, grad, std::nullopt), ~winners, 0);
 }
 
-Tensor extreme_backward(const Tensor& grad, const Tensor& indices, IntSpan sizes, int64_t dim) {
-  if (sizes.empty()) return grad;
-  const Dims kept = ReducedDims::one(sizes, dim).result_sizes(true);
-  Dims line(sizes.size(), 1);
-  line[wrap_dim(dim, sizes.size())] = -1;
-  const Tensor places = view(arange(0, sizes[wrap_dim(dim, sizes.size())], 1, indices.options()), line);
-  return where(places == view(indices, kept), view(grad, kept), Scalar(0));
-}
-
 Tensor var_backward(const Tensor& grad, const Tensor& grad_mean, const Tensor& self, OptionalIntSpan dim,
                     const std::optional<Scalar>& correction) {
   Tensor through_mean = grad_mean.defined() ? mean_backward(grad_mean, self.sizes(), dim) : Tensor();

@@ -31,7 +31,6 @@ Tensor prod_backward(const Tensor& grad, const Tensor& self, const Tensor& resul
 Tensor bound_backward(const Tensor& grad, const Tensor& self, const Tensor& result, IntSpan dim);
 /// The same, and NaNs tie with one another.
 Tensor whole_bound_backward(const Tensor& grad, const Tensor& self, const Tensor& result);
-Tensor extreme_backward(const Tensor& grad, const Tensor& indices, IntSpan sizes, int64_t dim);
 /// In these two, either gradient may be undefined.
 Tensor var_backward(const Tensor& grad, const Tensor& grad_mean, const Tensor& self, OptionalIntSpan dim,
                     const std::optional<Scalar>& correction);
