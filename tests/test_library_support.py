@@ -1,0 +1,57 @@
+"""The small modules that libraries lean on."""
+
+import pytest
+
+import rushlight as torch
+from rushlight.distributions import constraints
+
+
+def test_absent_devices_say_so():
+    assert not any(module.is_available() for module in (torch.cuda, torch.xpu, torch.backends.mps, torch.distributed))
+    with pytest.raises(AssertionError, match="CPU only"):
+        torch.cuda.current_device()
+
+
+def test_autocast_never_pretends_to_be_on():
+    with torch.autocast("cpu", enabled=False):
+        assert not torch.is_autocast_enabled("cpu")
+    with pytest.warns(UserWarning, match="Disabling autocast"):
+        torch.autocast("cuda")
+    with pytest.raises(NotImplementedError):
+        torch.autocast("cpu")
+
+
+def test_fork_rng_restores_the_stream():
+    torch.manual_seed(3)
+    with torch.random.fork_rng():
+        inside = torch.rand(2)
+        torch.seed()
+    assert torch.initial_seed() == 3
+    assert torch.equal(torch.rand(2), inside)
+
+
+def test_a_custom_operator_uses_its_own_derivative_and_meta_rule():
+    @torch.library.custom_op("tests::scale", mutates_args=())
+    def scale(x, factor=3):
+        return torch.from_numpy(x.numpy(force=True) * factor)
+
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        scale(x).sum().backward()
+
+    def remember(ctx, inputs, output):
+        ctx.factor = inputs[1]
+
+    torch.library.register_autograd("tests::scale", lambda ctx, grad: (grad * ctx.factor, None), setup_context=remember)
+    torch.library.register_fake("tests::scale", lambda x, factor: torch.empty_like(x))
+    scale(x).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+    assert scale(torch.ones(2, device="meta")).is_meta
+
+
+def test_constraints_judge_each_event():
+    values = torch.tensor([[0.0, 1.0], [0.5, 0.5], [2.0, float("nan")]])
+    assert constraints.positive.check(values[:, 0]).tolist() == [False, True, True]
+    assert constraints.integer_interval(0, 1).check(values[:, 0]).tolist() == [True, False, False]
+    assert constraints.one_hot.check(values).tolist() == [True, False, False]
+    assert constraints.simplex.check(values).tolist() == constraints.real_vector.check(values).tolist() == [1, 1, 0]
