@@ -13,6 +13,8 @@ from rushlight._C import (  # noqa: F401
     default_generator,
     device,
     dtype,
+    from_numpy,
+    frombuffer,
     get_default_device,
     get_default_dtype,
     get_num_threads,

@@ -104,6 +104,9 @@ class PythonMembers:
     def cuda(self: Any, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Any:
         return self.to("cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
+    def storage(self: Any) -> Any:
+        return torch.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
+
     def is_pinned(self: Any, device: Any = None) -> bool:
         return False
 
