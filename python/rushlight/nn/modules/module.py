@@ -230,6 +230,14 @@ class Module:
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # See Note [Module slots].
+        if cls.__getattr__ is _PLAIN_GETATTR and cls.__getattribute__ is object.__getattribute__:
+            torch._C._use_module_getattr_slot(cls)
+        if cls.__call__ is _PLAIN_CALL:
+            torch._C._use_module_call_slot(cls)
+
     # Calling
 
     def _wrapped_call_impl(self, *args: Any, **kwargs: Any) -> Any:
@@ -652,6 +660,10 @@ class Module:
     def __repr__(self) -> str:
         children = [(name, repr(child)) for name, child in self._modules.items()]
         return _format_module(self._get_name(), self.extra_repr(), children)
+
+
+_PLAIN_GETATTR, _PLAIN_CALL = Module.__getattr__, Module.__call__
+torch._C._prepare_module_slots(Module._call_impl, _GLOBAL_CALL_HOOKS)
 
 
 def _member(module: Module, name: str) -> Any:
