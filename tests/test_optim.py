@@ -201,3 +201,21 @@ def test_bad_parameters_and_options_are_refused():
     ]:
         with pytest.raises(error, match=message):
             make()
+
+
+@pytest.mark.parametrize("options", [{"weight_decay": 0.1}, {"amsgrad": True, "decoupled_weight_decay": True}])
+def test_adams_kernel_gives_what_its_operators_give(options):
+    """A transposed parameter takes the general path. The size spans several threads' work and a partial vector."""
+    start = torch.randn(131, 203, dtype=torch.float64)
+    packed, strided = nn.Parameter(start.clone()), nn.Parameter(start.t().contiguous().t())
+    for p in packed, strided:
+        train(optim.Adam([p], 0.1, (0.9, 0.5), **options), lambda p=p: p.sin().sum(), 4)
+    assert torch.allclose(packed, strided, rtol=1e-12, atol=1e-12)
+
+
+def test_an_adam_step_is_seen_by_the_version_check():
+    p = nn.Parameter(torch.ones(2))
+    p.grad, loss = torch.ones(2), (p * p).sum()
+    optim.Adam([p]).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

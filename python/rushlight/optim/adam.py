@@ -6,6 +6,7 @@ import math
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._C import _nn
 from rushlight.optim._rule import Options, State, UpdateRule, scalar, zeros
 from rushlight.optim.optimizer import ParamsT
 
@@ -53,9 +54,15 @@ class Adam(UpdateRule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, step: float, options: Options) -> None:
         beta1, beta2 = options.betas
+        size, correction = options.lr / (1 - beta1**step), math.sqrt(1 - beta2**step)
+        largest = state["max_exp_avg_sq"] if options.amsgrad else None
+        if param.is_cpu and param.is_contiguous() and not options.differentiable:
+            decay = options.weight_decay
+            decay, shrink = (0, 1 - options.lr * decay) if options.decoupled_weight_decay else (decay, 1)
+            tensors = param, grad, state["exp_avg"], state["exp_avg_sq"], largest
+            _nn._adam_step_(*tensors, beta1, beta2, options.eps, decay, shrink, size, correction)
+            return
         mean, square = update_moments(state, self._decayed(param, grad, options), beta1, beta2)
-        if options.amsgrad:
-            largest = state["max_exp_avg_sq"]
-            square = largest.copy_(torch.maximum(largest.clone() if options.differentiable else largest, square))
-        denominator = (square.sqrt() / math.sqrt(1 - beta2**step)).add_(options.eps)
-        param.addcdiv_(mean, denominator, value=-options.lr / (1 - beta1**step))
+        if largest is not None:
+            square = largest.copy_(torch.maximum(largest.clone(), square))
+        param.addcdiv_(mean, (square.sqrt() / correction).add_(options.eps), value=-size)
