@@ -265,3 +265,13 @@
   derivative:
     grad_output: softshrink_backward(grad, self, lambd)
     self: zeros_alike(grad)
+
+- func: prelu(Tensor self, Tensor weight) -> Tensor
+  variants: function, method
+  composite: prelu
+
+- func: glu(Tensor self, int dim=-1) -> Tensor
+  variants: function, out
+  python_module: nn
+  composite: glu
+  widen: true

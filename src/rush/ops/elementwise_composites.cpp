@@ -6,6 +6,7 @@
 
 #include "rush/api/activations.h"
 #include "rush/api/special.h"
+#include "rush/api/views.h"
 #include "rush/impl/activations.h"
 #include "rush/impl/binary.h"
 #include "rush/impl/comparison.h"
@@ -65,6 +66,27 @@ Tensor isclose(const Tensor& self, const Tensor& other, double rtol, double atol
   const Tensor expected = rush::to(other, dtype);
   const Tensor error = rush::abs(rush::to(self, dtype) - expected);
   return is_close | (rush::isfinite(error) & (error <= atol + rush::abs(rtol * expected)));
+}
+
+Tensor prelu(const Tensor& self, const Tensor& weight) {
+  check(self.dtype() == weight.dtype(), "prelu: Type promoting not supported. Got {} and {}", self.dtype(),
+        weight.dtype());
+  check(weight.dim() <= 1, "prelu: Expected `weight` to be a scalar or 1D tensor, but got: ndim = {}", weight.dim());
+  const int64_t channels = self.dim() > 1 ? self.size(1) : 1;
+  check(weight.numel() == 1 || weight.numel() == channels,
+        "Mismatch of parameter numbers and input channel size. Found parameter numbers = {} and channel size = {}",
+        weight.numel(), channels);
+  Dims sizes(self.dim(), 1);
+  if (self.dim() > 1) sizes[1] = weight.numel();
+  return rush::_prelu_kernel(self, rush::reshape(weight, sizes));
+}
+
+Tensor glu(const Tensor& self, int64_t dim) {
+  check(self.dim() > 0, "glu does not support 0-dimensional tensors");
+  check(self.size(dim) % 2 == 0, "Halving dimension must be even, but dimension {} is size {}", dim, self.size(dim));
+  if (!self.is_floating_point()) fail_for_dtype("glu", self.dtype());
+  const TensorList halves = rush::chunk(self, 2, dim);
+  return halves[0] * rush::sigmoid(halves[1]);
 }
 
 void polygamma_in_place(const Tensor& self, int64_t n) { rush::copy_(self, rush::polygamma(n, rush::clone(self))); }
