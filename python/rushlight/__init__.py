@@ -50,6 +50,7 @@ _DTYPE_ALIASES = {
 _LEGACY_NAMES = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
 _LAZY_NAMES = {
     "_contractions": ["einsum", "tensordot"],
+    "_foreach": ["_foreach_*"],
     "_interchange": ["asarray", "from_dlpack"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
     "_printing": ["set_printoptions"],
@@ -103,6 +104,7 @@ _SUBMODULES = [
     "random",
     "return_types",
     "serialization",
+    "special",
     "storage",
     "torch_version",
     "utils",

@@ -10,23 +10,34 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], submodules: Iterable[str] = ()) -> None:
+def lazy_exports(
+    namespace: dict[str, Any],
+    names: Mapping[str, Iterable[str]],
+    submodules: Iterable[str] = (),
+) -> None:
     """Gives the package whose globals are `namespace` the `names` of each module, and its `submodules`.
 
-    A module's path is relative to the package, unless it starts with "rushlight".
+    A module's path is relative to the package, unless it starts with "rushlight". A name that ends with "*" stands for
+    all that start so.
     """
     package = namespace["__name__"]
     homes = {name: module for module, exported in names.items() for name in exported}
+    prefixes = {name[:-1]: homes.pop(name) for name in [*homes] if name[-1] == "*"}
     children = frozenset(submodules)
 
     def load(module: str) -> Any:
-        path = module if module.partition(".")[0] == "rushlight" else f"{package}.{module}"
+        path = (
+            module if module.partition(".")[0] == "rushlight" else f"{package}.{module}"
+        )
         __import__(path)
         return sys.modules[path]
 
     def module_getattr(name: str) -> Any:
-        if name in homes:
-            value = getattr(load(homes[name]), name)
+        home = homes.get(name) or next(
+            (prefixes[prefix] for prefix in prefixes if name.startswith(prefix)), None
+        )
+        if home is not None:
+            value = getattr(load(home), name)
         elif name in children:
             value = load(name)
         else:
@@ -36,4 +47,7 @@ def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], 
 
     namespace["__getattr__"] = module_getattr
     namespace["__dir__"] = lambda: sorted({*namespace, *homes, *children})
-    namespace["__all__"] = [*namespace.get("__all__", ()), *(name for name in homes if not name.startswith("_"))]
+    namespace["__all__"] = [
+        *namespace.get("__all__", ()),
+        *(name for name in homes if not name.startswith("_")),
+    ]

@@ -1,0 +1,12 @@
+"""Special functions, under SciPy's names."""
+
+from rushlight._C import _special
+
+_PREFIX = "special_"
+_functions = {
+    name[len(_PREFIX) :]: value
+    for name, value in vars(_special).items()
+    if name.startswith(_PREFIX)
+}
+globals().update(_functions)
+__all__ = sorted(_functions)
