@@ -20,7 +20,7 @@ def python(tmp_path):
 
     def run(*arguments, files=None, path=(), **options):
         for name, text in (files or {}).items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
         folders = [*(str(tmp_path / folder) for folder in path), str(Path(rushlight.__file__).parents[1])]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}

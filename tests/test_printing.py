@@ -38,9 +38,9 @@ def test_repr(make, text):
 
 
 def test_options_last_until_a_profile_resets_them():
-    tensor = torch.arange(10) / 3
+    tensor = torch.arange(11) / 3
     torch.set_printoptions(precision=1, threshold=5, edgeitems=1)
-    assert str(tensor) == "tensor([0.0,  ..., 3.0])"
+    assert str(tensor) == "tensor([0.0,  ..., 3.3])"
     torch.set_printoptions(profile="short")
     assert str(tensor[:3]) == "tensor([0.00, 0.33, 0.67])"
 

@@ -269,6 +269,7 @@ def test_deepcopy_keeps_views_together_and_apart_from_the_original():
     original["leaf"].grad = torch.tensor(5.0)
 
     copied = copy.deepcopy(original)
+    copied["parameter"].note = "kept"  # As in PyTorch, a copied parameter starts without attributes.
 
     assert_is_the_assortment(copied)
     assert original["column"].tolist() == [6, 10]

@@ -48,7 +48,7 @@ class _TranslatingPickler(pickle._Pickler):
 class Writer:
     pickle_module: Any
     protocol: int
-    records: dict[int, tuple[StorageRecord, UntypedStorage]] = field(default_factory=dict)
+    records: dict[object, tuple[StorageRecord, UntypedStorage]] = field(default_factory=dict)
 
     def dumps(self, obj: object, *, reference_tail: tuple[None, ...] = ()) -> bytes:
         """Also fills `records`, in the order of first use."""
@@ -66,19 +66,18 @@ class Writer:
 
     def _refer(self, value: TypedStorage | UntypedStorage) -> tuple[Any, ...]:
         storage = value.untyped()
-        kind: Any = LEGACY_CLASSES.get(value.dtype) if isinstance(value, TypedStorage) else None
-        dtype = torch.uint8 if kind is None else kind.dtype
-        record = StorageRecord(str(len(self.records)), dtype, storage.nbytes() // dtype.itemsize, location_tag(storage))
-        known = self.records.get(storage._cdata)
-        if known is None or known[0].dtype != dtype:
-            if known is not None and storage.nbytes():
-                raise RuntimeError(
-                    "Cannot save multiple tensors or storages that view the same data as different types "
-                    f"({known[0].dtype} and {dtype}); clone one of them"
-                )
-            # A second view of no bytes gets a record of its own, under a key that no address can be.
-            known = self.records[storage._cdata if known is None else -len(self.records)] = (record, storage)
-        return "storage", kind or UntypedStorage, known[0].key, known[0].location, known[0].count
+        dtype = value.dtype if isinstance(value, TypedStorage) and value.dtype in LEGACY_CLASSES else torch.uint8
+        count = storage.nbytes() // dtype.itemsize
+        # A storage of no bytes has nothing to share, so it may be saved once for each dtype.
+        identity = (storage._cdata, None if storage.nbytes() else dtype)
+        fresh = StorageRecord(str(len(self.records)), dtype, count, location_tag(storage))
+        record, _ = self.records.setdefault(identity, (fresh, storage))
+        if record.dtype != dtype:
+            raise RuntimeError(
+                "Cannot save multiple tensors or storages that view the same data as different types "
+                f"({record.dtype} and {dtype}); clone one of them"
+            )
+        return "storage", LEGACY_CLASSES[dtype], record.key, record.location, record.count
 
 
 @dataclass
