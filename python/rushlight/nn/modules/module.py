@@ -212,15 +212,18 @@ class Module:
     dump_patches = False
     call_super_init = False
     _version = 1
-    _compiled_call_impl: Hook | None = None
 
     training: bool
-    _parameters: dict[str, Any]
-    _buffers: dict[str, Any]
-    _modules: dict[str, Any]
-    _is_full_backward_hook: bool | None
+    if TYPE_CHECKING:  # transformers evaluates the annotations of a model's bases.
+        _compiled_call_impl: Hook | None
+        _parameters: dict[str, Any]
+        _buffers: dict[str, Any]
+        _modules: dict[str, Any]
+        _is_full_backward_hook: bool | None
+        forward: Callable[..., Any]
 
-    forward: Callable[..., Any] = _forward_unimplemented
+    _compiled_call_impl = None
+    forward = _forward_unimplemented
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
