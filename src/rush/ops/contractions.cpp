@@ -153,7 +153,7 @@ class Contraction {
   Contraction(const Equation& equation, TensorSpan tensors) : output_rank_(equation.output.size()) {
     for (const int64_t subscript : equation.output) axis_of(subscript);
     for (int64_t axis = 0; axis < output_rank_; ++axis) output_ |= Axes{1} << axis;
-    for (int64_t i = 0; i < tensors.size(); ++i) add_term(tensors[i], equation.operands[i], i);
+    for (int64_t i = 0; i < tensors.size(); ++i) add_term(tensors[i], equation.operands[i], i, tensors.size() > 1);
   }
 
   /// Each pair of numbers in `path` names two terms, whose product goes to the end of the list.
@@ -183,7 +183,7 @@ class Contraction {
   }
 
   /// Repeated subscripts become diagonals, and dimensions of size 1 are dropped, which is all that broadcasting needs.
-  void add_term(Tensor tensor, Dims subscripts, int64_t operand) {
+  void add_term(Tensor tensor, Dims subscripts, int64_t operand, bool broadcasts) {
     for (int64_t d = 1; d < subscripts.size(); ++d) {
       int64_t earlier = 0;
       while (subscripts[earlier] != subscripts[d]) ++earlier;
@@ -197,7 +197,7 @@ class Contraction {
     Axes axes = 0;
     Dims kept;
     for (int64_t d = 0; d < subscripts.size(); ++d) {
-      if (tensor.size(d) == 1) continue;
+      if (broadcasts && tensor.size(d) == 1) continue;
       const int64_t axis = axis_of(subscripts[d]);
       check(sizes_[axis] == 1 || sizes_[axis] == tensor.size(d),
             "einsum(): subscript {} has size {} for operand {} which does not broadcast with previously seen size {}",
