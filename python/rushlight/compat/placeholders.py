@@ -17,18 +17,25 @@ if TYPE_CHECKING:
 
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
-    "torch": "SymBool SymFloat SymInt compile",
+    "torch": "PyTorchFileReader ScriptModule SymBool SymFloat SymInt compile",
+    "torch._dynamo": "OptimizedModule",
     "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+    "torch._dynamo.eval_frame": "OptimizedModule",
     "torch._subclasses": "FakeTensor",
     "torch.amp": "GradScaler",
     "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
+    "torch.distributed.algorithms.join": "Join",
     "torch.distributed.tensor": "DTensor",
     "torch.distributed.tensor.device_mesh": "DeviceMesh",
     "torch.fx": "GraphModule Proxy",
     "torch.jit": "ScriptModule load save script trace",
+    "torch.nn": "DataParallel",
     "torch.nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
+    "torch.nn.parallel": "DataParallel DistributedDataParallel",
+    "torch.nn.parallel.distributed": "DistributedDataParallel",
+    "torch.profiler": "ProfilerActivity profile",
 }
 
 

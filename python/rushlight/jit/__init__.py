@@ -1,9 +1,9 @@
 """The parts of TorchScript that code uses while it runs as ordinary Python."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Final, TypeVar
+
+from rushlight._lazy import lazy_exports
 
 __all__ = ["Final", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script_if_tracing", "unused"]
 
@@ -39,3 +39,5 @@ def ignore(drop: bool | Callable[..., Any] = False, **kwargs: object) -> Any:
 
 
 _script_if_tracing = script_if_tracing
+
+lazy_exports(globals(), {}, submodules=["annotations"])

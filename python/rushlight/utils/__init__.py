@@ -2,4 +2,4 @@
 
 from rushlight._lazy import lazy_exports
 
-lazy_exports(globals(), {}, submodules=["_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "hooks"])
+lazy_exports(globals(), {}, submodules=["_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "hooks", "model_zoo"])
