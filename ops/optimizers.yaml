@@ -9,3 +9,12 @@
   dtypes: floating
   contiguous: all
   widen: true
+
+# Without `velocity` there is no momentum.
+- func: _sgd_step_(Tensor(a!) self, Tensor grad, Tensor(b!)? velocity, float decay, float momentum, float dampening, bool nesterov, float step_size) -> Tensor(a!)
+  python_module: nn
+  check: check_sgd_step(self, grad, velocity)
+  cpu: sgd_step_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true

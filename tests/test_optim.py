@@ -203,13 +203,13 @@ def test_bad_parameters_and_options_are_refused():
             make()
 
 
-@pytest.mark.parametrize("options", [{"weight_decay": 0.1}, {"amsgrad": True, "decoupled_weight_decay": True}])
-def test_adams_kernel_gives_what_its_operators_give(options):
+@pytest.mark.parametrize("source", [source for source in OPTIMIZERS if source.startswith(("SGD", "Adam(", "AdamW"))])
+def test_a_step_kernel_gives_what_the_operators_give(source):
     """A transposed parameter takes the general path. The size spans several threads' work and a partial vector."""
     start = torch.randn(131, 203, dtype=torch.float64)
     packed, strided = nn.Parameter(start.clone()), nn.Parameter(start.t().contiguous().t())
     for p in packed, strided:
-        train(optim.Adam([p], 0.1, (0.9, 0.5), **options), lambda p=p: p.sin().sum(), 4)
+        train(built(source, optim, p=[p]), lambda p=p: p.sin().sum(), 4)
     assert torch.allclose(packed, strided, rtol=1e-12, atol=1e-12)
 
 
@@ -219,3 +219,12 @@ def test_an_adam_step_is_seen_by_the_version_check():
     optim.Adam([p]).step()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_step_moves_every_element(dtype):
+    p = nn.Parameter(torch.full((75,), 3.0, dtype=dtype))
+    p.grad = torch.full_like(p, 2.0)
+    optim.SGD([p], 0.25, fused=True).step()
+    optim.Adam([p], 0.5).step()
+    assert p.tolist() == [2.0] * 75

@@ -31,6 +31,12 @@ def zeros(param: Tensor, *names: str) -> State:
     return {name: torch.zeros_like(param) for name in names}
 
 
+def has_kernel(param: Tensor, grad: Tensor, options: Options) -> bool:
+    """Whether a one-pass kernel can take this step without copies."""
+    plain = param.is_cpu and param.is_contiguous() and param.is_floating_point() and grad.layout is torch.strided
+    return plain and not options.differentiable
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_number, value))
@@ -44,7 +50,7 @@ def _as_real(value: Any) -> Any:
 class UpdateRule(Optimizer):
     """A subclass gives a parameter's first state and its update. This class has the loop, and the shared options.
 
-    `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and change nothing here.
+    `foreach`, `fused` and `capturable` change nothing: a kernel is used wherever there is one.
     """
 
     def __init__(self, params: ParamsT, **defaults: Any) -> None:

@@ -7,7 +7,7 @@ import math
 import rushlight as torch
 from rushlight import Tensor
 from rushlight._C import _nn
-from rushlight.optim._rule import Options, State, UpdateRule, scalar, zeros
+from rushlight.optim._rule import Options, State, UpdateRule, has_kernel, scalar, zeros
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -56,7 +56,7 @@ class Adam(UpdateRule):
         beta1, beta2 = options.betas
         size, correction = options.lr / (1 - beta1**step), math.sqrt(1 - beta2**step)
         largest = state["max_exp_avg_sq"] if options.amsgrad else None
-        if param.is_cpu and param.is_contiguous() and not options.differentiable:
+        if has_kernel(param, grad, options):
             decay = options.weight_decay
             decay, shrink = (0, 1 - options.lr * decay) if options.decoupled_weight_decay else (decay, 1)
             tensors = param, grad, state["exp_avg"], state["exp_avg_sq"], largest

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight import Tensor
-from rushlight.optim._rule import Options, UpdateRule
+from rushlight._C import _nn
+from rushlight.optim._rule import Options, UpdateRule, has_kernel
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -38,11 +39,15 @@ class SGD(UpdateRule):
         )
 
     def _step_parameter(self, param: Tensor, grad: Tensor, options: Options) -> None:
+        velocity = self.state[param].get("momentum_buffer") if options.momentum else None
+        if (velocity is not None or not options.momentum) and has_kernel(param, grad, options):
+            momentum = options.momentum, options.dampening, options.nesterov
+            _nn._sgd_step_(param, grad, velocity, options.weight_decay, *momentum, options.lr)
+            return
         grad = self._decayed(param, grad, options)
         if options.momentum:
-            state = self.state[param]
-            if (velocity := state.get("momentum_buffer")) is None:
-                velocity = state["momentum_buffer"] = grad.detach().clone()
+            if velocity is None:
+                velocity = self.state[param]["momentum_buffer"] = grad.detach().clone()
             else:
                 velocity.mul_(options.momentum).add_(grad, alpha=1 - options.dampening)
             grad = grad.add(velocity, alpha=options.momentum) if options.nesterov else velocity

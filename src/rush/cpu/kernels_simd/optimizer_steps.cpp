@@ -1,4 +1,4 @@
-#include "rush/cpu/adam.h"
+#include "rush/cpu/optimizer_steps.h"
 
 #include "rush/cpu/simd/rows.h"
 
@@ -29,6 +29,28 @@ void adam_step(const AdamStep<T>& shared, int64_t begin, int64_t end) {
   });
 }
 
+template <class T>
+void sgd_step(const SgdStep<T>& shared, int64_t begin, int64_t end) {
+  using V = Vec<T>;
+  const SgdStep<T> step = shared;
+  const auto constant = [](double value) { return V(static_cast<T>(value)); };
+  const V decay = constant(step.decay), momentum = constant(step.momentum);
+  const V new_share = constant(1 - step.dampening), scale = constant(-step.step_size);
+  for_each_vector<T>(begin, end, [&](auto place) RUSH_INLINE_BODY {
+    const V parameter = place.load(step.parameter);
+    V direction = place.load(step.gradient);
+    if (step.decay != 0) direction = fma(decay, parameter, direction);
+    if (step.velocity != nullptr) {
+      const V velocity = fma(new_share, direction, place.load(step.velocity) * momentum);
+      place.store(step.velocity, velocity);
+      direction = step.nesterov ? fma(momentum, velocity, direction) : velocity;
+    }
+    place.store(step.parameter, fma(scale, direction, parameter));
+  });
+}
+
+template void sgd_step(const SgdStep<float>&, int64_t, int64_t);
+template void sgd_step(const SgdStep<double>&, int64_t, int64_t);
 template void adam_step(const AdamStep<float>&, int64_t, int64_t);
 template void adam_step(const AdamStep<double>&, int64_t, int64_t);
 
