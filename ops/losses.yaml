@@ -52,8 +52,8 @@
   primitive: mse_loss
   widen: true
   derivative:
-    self: unreduced(grad, 2 * (self - target), reduction)
-    target: unreduced(grad, 2 * (target - self), reduction)
+    self: unreduced(2 * grad, self - target, reduction)
+    target: unreduced(2 * grad, target - self, reduction)
 
 - func: smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor
   variants: function, out
@@ -86,8 +86,24 @@
   primitive: binary_cross_entropy_with_logits
   widen: true
   derivative:
-    self: unreduced(grad, weighted((1 - target) * sigmoid(self) - weighted(target, pos_weight) * sigmoid(-self), weight), reduction)
+    self: unreduced(grad, weighted(_logistic_loss_slope(self, target, weighted(target, pos_weight)), weight), reduction)
     target: unreduced(grad, weighted(log_sigmoid(-self) - weighted(log_sigmoid(self), pos_weight), weight), reduction)
+
+- func: _logistic_loss(Tensor self, Tensor target, Tensor positive) -> Tensor
+  variants: none
+  formula: LogisticLoss on floating
+  derivative:
+    self: grad * _logistic_loss_slope(self, target, positive)
+    target: grad * log_sigmoid(-self)
+    positive: -grad * log_sigmoid(self)
+
+- func: _logistic_loss_slope(Tensor self, Tensor target, Tensor positive) -> Tensor
+  variants: none
+  formula: LogisticLossSlope on floating
+  derivative:
+    self: grad * (1 - target + positive) * sigmoid(self) * sigmoid(-self)
+    target: -grad * sigmoid(self)
+    positive: -grad * sigmoid(-self)
 
 - func: soft_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
   variants: function, out

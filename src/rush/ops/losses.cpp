@@ -161,9 +161,7 @@ Tensor binary_cross_entropy(const Tensor& self, const Tensor& target, const Tens
 
 Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target, const Tensor& weight,
                                         const Tensor& pos_weight, int64_t reduction) {
-  // Two terms of one sign, so that a tiny loss is not the difference of two large numbers.
-  const Tensor losses =
-      (target - 1) * rush::log_sigmoid(-self) - weighted(target, pos_weight) * rush::log_sigmoid(self);
+  const Tensor losses = rush::_logistic_loss(self, target, weighted(target, pos_weight));
   return reduced_loss(weight.defined() ? rush::mul_(losses, weight) : losses, reduction);
 }
 

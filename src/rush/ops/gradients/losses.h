@@ -17,8 +17,9 @@ inline Tensor reduced_loss(const Tensor& losses, int64_t reduction) {
 
 /// The gradient of a reduced loss, from the `slopes` of its elements.
 inline Tensor unreduced(const Tensor& grad, const Tensor& slopes, int64_t reduction) {
-  // Dividing last keeps a small half-precision gradient from flushing to zero.
-  return reduction == kMeanReduction ? slopes * grad / slopes.numel() : slopes * grad;
+  if (reduction != kMeanReduction) return slopes * grad;
+  // Dividing first saves a pass, but would flush a half-precision gradient to zero.
+  return itemsize(grad.dtype()) < 4 ? slopes * grad / slopes.numel() : slopes * (grad / slopes.numel());
 }
 
 inline Tensor weighted(const Tensor& values, const Tensor& weight) {
