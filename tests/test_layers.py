@@ -179,6 +179,7 @@ HuberLoss("none", 0.7) | x(3, 4), x(3, 4)
 NLLLoss(torch.rand(4), ignore_index=1) | x(6, 4), ids(4, 6)
 NLLLoss2d() | x(2, 4, 3, 2), ids(4, 2, 3, 2)
 CrossEntropyLoss(torch.rand(4), ignore_index=1, label_smoothing=0.2) | x(6, 4), ids(4, 6)
+LinearCrossEntropyLoss(3, 4, out_features=(2,), bias=True, label_smoothing=0.1) | x(5, 3), ids(4, 5, 2)
 BCELoss(torch.rand(4)) | unit(3, 4), unit(3, 4)
 BCEWithLogitsLoss(torch.rand(4), pos_weight=torch.rand(4)) | x(3, 4), unit(3, 4)
 KLDivLoss(reduction="batchmean") | x(3, 4), unit(3, 4)
@@ -203,6 +204,10 @@ FUNCTIONS = """
 F.normalize | x(3, 4), 1.5, 0
 F.gumbel_softmax | x(3, 4), 0.5
 F.gumbel_softmax | x(3, 4), 1, True
+lambda *a: F.linear_cross_entropy(*a, options=torch.nn.LinearCrossEntropyOptions()) | x(7, 3), x(4, 3), ids(4, 7)
+torch.nn.grad.conv1d_input | (2, 4, 8), x(6, 2, 3), x(2, 6, 4), 2, 1, 1, 2
+torch.nn.grad.conv2d_weight | x(2, 2, 4, 4), (3, 2, 2, 2), x(2, 3, 3, 3)
+F.pdist | x(4, 3)
 F.sigmoid | x(3)
 F.tanh | x(3)
 F.mse_loss | x(3), x(3), None, None, "mean", unit(3)

@@ -97,3 +97,14 @@ def test_losses_run_on_meta_tensors():
 def test_bad_input_is_named(source, error, message):
     with pytest.raises(error, match=message):
         evaluate(source, torch)
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+@pytest.mark.parametrize("target", ["ids(4, 7)", "T([0, -100, 2, 3, -100, 1, 1])", "unit(7, 4)"])
+def test_chunking_does_not_change_a_linear_cross_entropy(target, reduction):
+    inputs = [x.double() if x.is_floating_point() else x for x in evaluate(f"x(7, 3), x(4, 3), {target}", torch)]
+    weight, results = torch.rand(4).double(), []
+    for options in None, torch.nn.LinearCrossEntropyOptions(batch_chunk_size=2):
+        loss = F.linear_cross_entropy(*inputs, weight=weight, reduction=reduction, options=options)
+        results.append([loss, *gradients(torch, loss, inputs)])
+    assert all(torch.allclose(a, b, rtol=1e-12) for a, b in zip(*results, strict=True))

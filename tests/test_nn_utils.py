@@ -92,3 +92,21 @@ def test_a_fused_layer_computes_the_layer_and_the_normalization():
         nn.init.normal_(pair[1].weight)
         pair(x)
         assert torch.allclose(fuse(*pair.eval())(x), pair(x))
+
+
+def test_a_functional_call_follows_ties_and_restores_the_module():
+    layer = nn.Linear(1, 1, bias=False)
+    net, weight = nn.Sequential(layer, copy.deepcopy(layer)), torch.tensor([[3.0]], requires_grad=True)
+    net[1].weight = original = layer.weight
+    nn.utils.stateless.functional_call(net, {"0.weight": weight}, torch.ones(1), strict=True).backward()
+    assert weight.grad.item() == 6 and layer.weight is net[1].weight is original
+    with pytest.raises(ValueError, match="tied"):
+        nn.utils.stateless.functional_call(net, {"0.weight": weight, "1.weight": -weight}, torch.ones(1))
+    with pytest.raises(RuntimeError, match=r"Missing key.*1\.weight"):
+        nn.utils.stateless.functional_call(net, {"0.weight": weight}, torch.ones(1), tie_weights=False, strict=True)
+
+
+def test_only_convolutions_of_the_named_rank_change_their_memory_format():
+    net = nn.Sequential(nn.Conv2d(2, 2, 2), nn.Conv3d(2, 2, 2))
+    nn.utils.convert_conv2d_weight_memory_format(net, torch.channels_last)
+    assert (net[0].weight.stride(), net[1].weight.is_contiguous()) == ((8, 1, 4, 2), True)

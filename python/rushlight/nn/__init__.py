@@ -12,7 +12,8 @@ lazy_exports(
     globals(),
     {
         "modules": modules.__all__,
+        "modules.linear_cross_entropy_options": ["LinearCrossEntropyOptions"],
         "parameter": ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"],
     },
-    submodules=["attention", "common_types", "functional", "init", "parameter", "utils", "_reduction"],
+    submodules=["attention", "common_types", "functional", "grad", "init", "parameter", "utils", "_reduction"],
 )

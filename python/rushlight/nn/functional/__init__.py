@@ -15,6 +15,7 @@ _FAMILIES = {
     "_attention": "multi_head_attention_forward",
     "_ctc": "ctc_loss",
     "_embedding": "embedding embedding_bag",
+    "_linear_loss": "linear_cross_entropy",
     "_loss": """binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy
         gaussian_nll_loss hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss
         multilabel_margin_loss multilabel_soft_margin_loss nll_loss poisson_nll_loss smooth_l1_loss soft_margin_loss
@@ -29,8 +30,8 @@ _FAMILIES = {
     "_sampling": "affine_grid grid_sample",
 }
 _OPERATORS = """adaptive_avg_pool1d avg_pool1d bilinear celu_ channel_shuffle conv1d conv2d conv3d conv_transpose1d
-    conv_transpose2d conv_transpose3d cosine_similarity hardshrink pairwise_distance pixel_shuffle pixel_unshuffle prelu
-    relu_ rrelu_ selu_ threshold_""".split()
+    conv_transpose2d conv_transpose3d cosine_similarity hardshrink pdist pairwise_distance pixel_shuffle
+    pixel_unshuffle prelu relu_ rrelu_ selu_ threshold_""".split()
 _NN_OPERATORS = """avg_pool2d avg_pool3d elu_ gelu hardtanh_ leaky_relu_ linear logsigmoid one_hot
     scaled_dot_product_attention softplus softshrink""".split()
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}

@@ -104,7 +104,11 @@ def multi_head_attention_forward(
     causal = is_causal and key_padding_mask is None and not need_weights
     mask = None if causal else _merged_mask(attn_mask, key_padding_mask, q, k.size(2))
 
-    extras = [] if bias_k is None or bias_v is None else [(split_heads(bias_k), split_heads(bias_v))]
+    extras = (
+        []
+        if bias_k is None or bias_v is None
+        else [(split_heads(bias_k.reshape(1, -1)), split_heads(bias_v.reshape(1, -1)))]
+    )
     extras += [(k.new_zeros(()), v.new_zeros(()))] * add_zero_attn
     for extra in extras:
         k, v = (torch.cat([x, row.expand(*x.shape[:2], 1, x.size(3))], 2) for x, row in zip((k, v), extra, strict=True))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight.nn import _reduction
 from rushlight.nn import functional as F
 from rushlight.nn.functional._loss import _check_margin, _check_multi_margin
 from rushlight.nn.modules.distance import PairwiseDistance
+from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,6 +110,41 @@ class CrossEntropyLoss(_WeightedLoss):
         return F.cross_entropy(
             input, target, self.weight, None, self.ignore_index, None, self.reduction, self.label_smoothing
         )
+
+
+class LinearCrossEntropyLoss(_WeightedLoss):
+    """A linear layer and the cross entropy of its outputs."""
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        out_features: tuple[int, ...] = (),
+        bias: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        ignore_index: int | None = None,
+        label_smoothing: float = 0.0,
+        options: Any = None,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.num_classes, self.out_features, self.options = num_classes, out_features, options
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        shape = self.num_classes, *self.out_features
+        matrix, bias = (x if x is None else x.unflatten(0, shape) for x in (self.linear.weight, self.linear.bias))
+        names = "weight", "reduction", "ignore_index", "label_smoothing", "options"
+        return F.linear_cross_entropy(input, matrix, target, linear_bias=bias, **{n: getattr(self, n) for n in names})
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.linear.in_features}, {_settings(self, 'num_classes', 'out_features')}"
+        options = _settings(self, "reduction", "ignore_index", "label_smoothing", "options")
+        return f"{sizes}, bias={self.linear.bias is not None}, {options}"
 
 
 class BCELoss(_WeightedLoss):

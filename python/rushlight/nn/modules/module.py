@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Any
 
-    from rushlight.utils.hooks import RemovableHandle
     from typing_extensions import Self
+
+    from rushlight.utils.hooks import RemovableHandle
 
     Hook = Callable[..., Any]
     Hooks = OrderedDict[int, Any]

@@ -14,8 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from rushlight import Tensor
     from typing_extensions import Self
+
+    from rushlight import Tensor
 
 
 class _Table(Module):

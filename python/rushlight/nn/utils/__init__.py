@@ -20,7 +20,8 @@ lazy_exports(
         ],
         "convert_parameters": ["parameters_to_vector", "vector_to_parameters"],
         "fusion": ["fuse_conv_bn_eval", "fuse_conv_bn_weights", "fuse_linear_bn_eval", "fuse_linear_bn_weights"],
+        "memory_format": ["convert_conv2d_weight_memory_format", "convert_conv3d_weight_memory_format"],
         "init": ["skip_init"],
     },
-    submodules=["clip_grad", "fusion", "parametrizations", "parametrize", "prune", "rnn"],
+    submodules=["clip_grad", "fusion", "parametrizations", "parametrize", "prune", "rnn", "stateless"],
 )

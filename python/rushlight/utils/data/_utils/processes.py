@@ -19,6 +19,7 @@ from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 import numpy
+
 import rushlight as torch
 from rushlight import Tensor
 from rushlight.utils.data._utils import worker
