@@ -9,10 +9,21 @@ from pathlib import Path
 
 from . import cpp
 from .derivatives import emit_derivative
+from .dest import compute_meta_function_declaration
 from .kernels import emit_kernels
+from .long_form import LineLoader, get_grouped_native_functions, parse_native_yaml_struct
 from .registry import emit_operator, function_name, typed_function
 from .source import FamilySource
 from .table import Family
+
+__all__ = [
+    "Generator",
+    "LineLoader",
+    "compute_meta_function_declaration",
+    "get_grouped_native_functions",
+    "parse_native_yaml_struct",
+    "write_changed",
+]
 
 
 def includes(paths: Iterable[str]) -> str:

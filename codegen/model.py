@@ -1,9 +1,13 @@
-"""Operator schemas, such as `add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor`."""
+"""Schemas, such as `add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor`, and long-form entries."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
 
 
 class TableError(AssertionError):
@@ -13,6 +17,15 @@ class TableError(AssertionError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise TableError(message)
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Makes an error say which entry it is about."""
+    try:
+        yield
+    except TableError as error:
+        raise TableError(f"{error}\n  in {where}") from None
 
 
 def parse_with(pattern: str, text: str, what: str) -> re.Match[str]:
@@ -200,3 +213,56 @@ class FunctionSchema:
             parts.insert(positional, "*")
         returns = ", ".join(map(str, self.returns))
         return f"{self.full_name}({', '.join(parts)}) -> {returns if len(self.returns) == 1 else f'({returns})'}"
+
+
+class DispatchKey(Enum):
+    """What an entry of the long form may give a kernel for."""
+
+    CPU = auto()
+    CUDA = auto()
+    CompositeExplicitAutograd = auto()
+    CompositeImplicitAutograd = auto()
+
+
+class UfuncKey(Enum):
+    """The loops that an element-wise entry of the long form may name a formula for."""
+
+    Generic = auto()
+    ScalarOnly = auto()
+    CPUScalar = auto()
+    CPUVector = auto()
+    CUDAFunctor = auto()
+    CUDAFunctorOnSelf = auto()  # `other` is a number.
+    CUDAFunctorOnOther = auto()  # `self` is a number.
+
+
+@dataclass(frozen=True)
+class UfuncInnerLoop:
+    name: str
+    kinds: tuple[str, ...]  # Of dtype: bool, integer, floating, complex.
+
+
+@dataclass(frozen=True)
+class NativeFunction:
+    """An entry of the long form: one overload, with nothing derived."""
+
+    func: FunctionSchema
+    where: str
+    variants: tuple[str, ...]
+    structured: bool
+    structured_delegate: str | None
+    dispatch: dict[DispatchKey, str]
+    ufunc_inner_loop: dict[UfuncKey, UfuncInnerLoop]
+    shared_keys: dict[str, Any]  # Those that mean the same in both forms, such as `derivative`.
+
+
+@dataclass(frozen=True)
+class NativeFunctionsGroup:
+    """A structured out variant, and the overloads that delegate to it."""
+
+    functional: NativeFunction
+    inplace: NativeFunction | None
+    out: NativeFunction
+
+    def functions(self) -> list[NativeFunction]:
+        return [function for function in (self.functional, self.inplace, self.out) if function is not None]

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from .model import Annotation, Argument, FunctionSchema, TableError, parse_with, require, split_commas
+from .long_form import get_grouped_native_functions, parse_native_yaml_struct, shorten
+from .model import (
+    Annotation,
+    Argument,
+    FunctionSchema,
+    NativeFunctionsGroup,
+    located,
+    parse_with,
+    require,
+    split_commas,
+)
 
 IMPLEMENTATIONS = ("formula", "composite", "primitive", "cpu")
 COMMON_KEYS = {"func", "variants", "python_module", "aliases", "inplace", "out", "numbers", "check"}
@@ -48,13 +58,8 @@ class Entry:
             require(allowed is None or word in allowed, f"`{key}` takes {', '.join(allowed or ())}, not {word!r}")
         return words
 
-    @contextmanager
-    def located(self) -> Iterator[None]:
-        """Makes an error say which entry it is about."""
-        try:
-            yield
-        except TableError as error:
-            raise TableError(f"{error}\n  in {self.where}: {self.schema.full_name}") from None
+    def located(self) -> AbstractContextManager[None]:
+        return located(f"{self.where}: {self.schema.full_name}")
 
 
 @dataclass
@@ -157,17 +162,31 @@ def plain(node: yaml.Node) -> Any:
     return node.value.strip()
 
 
-def read_family(path: Path) -> Family:
-    family = Family(path.stem)
+def read_entries(path: Path) -> Iterator[Entry]:
+    """The short entries, and then the long ones: those that name none of the implementations."""
     with path.open(encoding="utf-8") as file:
         root = yaml.compose(file, Loader=yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader)
+    long_entries = []
     for node in root.value if root else ():
-        keys, where = plain(node), f"{path.name}:{node.start_mark.line + 1}"
-        try:
+        keys, line = plain(node), node.start_mark.line + 1
+        with located(f"{path.name}:{line}"):
             require(isinstance(keys, dict) and "func" in keys, "an entry needs a `func`")
-            entry = Entry(FunctionSchema.parse(keys["func"]), keys, where)
-        except TableError as error:
-            raise TableError(f"{error}\n  in {where}") from None
+            schema = FunctionSchema.parse(keys["func"])
+        if keys.keys() & set(IMPLEMENTATIONS):
+            yield Entry(schema, keys, f"{path.name}:{line}")
+        else:
+            long_entries.append({**keys, "__line__": line})
+    functions = parse_native_yaml_struct(long_entries, set(), path.name).native_functions
+    for item in get_grouped_native_functions(functions):
+        function = item.functional if isinstance(item, NativeFunctionsGroup) else item
+        with located(f"{function.where}: {function.func.full_name}"):
+            keys = shorten(item)
+        yield Entry(function.func, keys, function.where)
+
+
+def read_family(path: Path) -> Family:
+    family = Family(path.stem)
+    for entry in read_entries(path):
         with entry.located():
             check_entry(entry)
             family.operators += derive_operators(entry)
