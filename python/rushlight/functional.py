@@ -89,23 +89,15 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return _operators.cartesian_prod(tensors)
 
 
-def meshgrid(
-    *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
-) -> tuple[Tensor, ...]:
+def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Expands each vector along the other vectors' dimensions.
 
     With `indexing="ij"`, the default, vector k runs along dimension k. With "xy" the first two change places.
     """
-    vectors = (
-        tensors[0]
-        if len(tensors) == 1 and isinstance(tensors[0], (list, tuple))
-        else tensors
-    )
+    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
     return _operators.meshgrid(vectors, indexing="ij" if indexing is None else indexing)
 
 
-def split(
-    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
-) -> tuple[Tensor, ...]:
+def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts `dim` into views: of one size, which the last may fall short of, or of each size in a list."""
     return tensor.split(split_size_or_sections, dim)

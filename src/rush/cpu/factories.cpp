@@ -37,11 +37,11 @@ class EvenSteps {
     if (steps > 1) step_ = (end_ - start_) / static_cast<T>(last_);
   }
 
-  // A product of two floats is exact in double, so this rounds once, as PyTorch's fused multiply-add does.
+  // This rounds once, as PyTorch does. A product of two floats is exact in double, and cheaper than a call to fma().
   T operator()(int64_t i) const {
-    const bool is_first_half = i < middle_;
-    const auto distance = static_cast<double>(is_first_half ? i : i - last_);
-    return static_cast<T>((is_first_half ? start_ : end_) + step_ * distance);
+    const double origin = i < middle_ ? start_ : end_;
+    const auto distance = static_cast<double>(i < middle_ ? i : i - last_);
+    return static_cast<T>(sizeof(T) < sizeof(double) ? origin + step_ * distance : std::fma(step_, distance, origin));
   }
 
  private:

@@ -1,0 +1,1 @@
+"""What test suites written in the style of PyTorch's own import."""
