@@ -311,13 +311,19 @@
   composite: copied(view_as_complex(self))
 
 - func: split_copy.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
-  variants: function
   composite: copied(split(self, split_size, dim))
 
+- func: split_copy.Tensor_out(Tensor self, SymInt split_size, int dim=0, *, Tensor(a!)[] out) -> ()
+  composite: copy_pieces(out, split(self, split_size, dim))
+
 - func: split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
-  variants: function
   composite: copied(split_with_sizes(self, split_sizes, dim))
 
+- func: split_with_sizes_copy.out(Tensor self, SymInt[] split_sizes, int dim=0, *, Tensor(a!)[] out) -> ()
+  composite: copy_pieces(out, split_with_sizes(self, split_sizes, dim))
+
 - func: unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
-  variants: function
   composite: copied(unbind(self, dim))
+
+- func: unbind_copy.int_out(Tensor self, int dim=0, *, Tensor(a!)[] out) -> ()
+  composite: copy_pieces(out, unbind(self, dim))

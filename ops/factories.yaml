@@ -106,15 +106,15 @@
 
 - func: linspace.Tensor_Tensor(Tensor start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: linspace(endpoint(start), endpoint(end), steps, options)
+  composite: linspace(endpoint(start, options), endpoint(end, options), steps, options)
 
 - func: linspace.Tensor_Scalar(Tensor start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: linspace(endpoint(start), end, steps, options)
+  composite: linspace(endpoint(start, options), end, steps, options)
 
 - func: linspace.Scalar_Tensor(Scalar start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: linspace(start, endpoint(end), steps, options)
+  composite: linspace(start, endpoint(end, options), steps, options)
 
 - func: logspace(Scalar start, Scalar end, int steps, float base=10.0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
@@ -123,15 +123,15 @@
 
 - func: logspace.Tensor_Tensor(Tensor start, Tensor end, int steps, float base=10.0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: logspace(endpoint(start), endpoint(end), steps, base, options)
+  composite: logspace(endpoint(start, options), endpoint(end, options), steps, base, options)
 
 - func: logspace.Tensor_Scalar(Tensor start, Scalar end, int steps, float base=10.0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: logspace(endpoint(start), end, steps, base, options)
+  composite: logspace(endpoint(start, options), end, steps, base, options)
 
 - func: logspace.Scalar_Tensor(Scalar start, Tensor end, int steps, float base=10.0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: logspace(start, endpoint(end), steps, base, options)
+  composite: logspace(start, endpoint(end, options), steps, base, options)
 
 # Tables that are computed on the CPU and then moved to their device.
 

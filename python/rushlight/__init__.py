@@ -110,6 +110,7 @@ _SUBMODULES = [
     "serialization",
     "special",
     "storage",
+    "testing",
     "torch_version",
     "utils",
     "version",

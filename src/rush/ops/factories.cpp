@@ -240,9 +240,10 @@ Tensor kaiser_window(int64_t window_length, bool periodic, double beta, const Te
 
 }  // namespace impl
 
-Scalar gradients::endpoint(const Tensor& tensor) {
+Scalar gradients::endpoint(const Tensor& tensor, const TensorOptions& options) {
   check(tensor.dim() == 0, "only supports 0-dimensional start and end tensors, but got one with {} dimension(s).",
         tensor.dim());
+  if (device_in(options).is_meta()) return tensor.is_complex() ? Scalar::complex(0, 0) : Scalar(0);
   return item(tensor);
 }
 

@@ -214,6 +214,7 @@ Tensor cartesian_prod(TensorSpan tensors) {
 
 Tensor sum_to_size(const Tensor& self, IntSpan size) {
   check(can_broadcast_to(size, self.sizes()), "size {} is not expandable to size {}.", size, self.sizes());
+  if (size.empty()) return rush::sum(self);
   if (self.sizes() == size) return self;
   const int64_t lead = self.dim() - size.size();
   Dims dims;
@@ -262,6 +263,12 @@ TensorList copied(TensorSpan tensors) {
   TensorList copies;
   for (const Tensor& tensor : tensors) copies.push_back(copied(tensor));
   return copies;
+}
+
+void copy_pieces(TensorSpan targets, TensorSpan pieces) {
+  check(targets.size() == pieces.size(), "expected an out= argument of size {}, got size {}", pieces.size(),
+        targets.size());
+  for (int64_t i = 0; i < pieces.size(); ++i) alias_copy_out(targets[i], pieces[i]);
 }
 
 TensorList cat_backward(const Tensor& grad, Span<TensorInfo> inputs, int64_t dim) {

@@ -20,6 +20,8 @@ inline Dims negated(IntSpan values) {
 /// Contiguous copies.
 Tensor copied(const Tensor& tensor);
 TensorList copied(TensorSpan tensors);
+/// The out= form of that.
+void copy_pieces(TensorSpan targets, TensorSpan pieces);
 /// The shape rule of the operator `name`, which keeps a part of each matrix.
 TensorSpec matrices_like(const Tensor& self, std::string_view name);
 /// pad() for exactly `dims` dimensions.
