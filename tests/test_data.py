@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 from collections import OrderedDict, namedtuple
 
@@ -127,6 +129,18 @@ def test_a_workers_death_raises_and_stops_the_others():
     with pytest.raises(RuntimeError, match="exited unexpectedly.*SIGKILL"):
         list(DataLoader(dataset, num_workers=2))
     assert not multiprocessing.active_children()
+
+
+def test_workers_exit_when_the_main_process_is_killed():
+    program = (
+        "import os, rushlight.utils.data as data\n"
+        "batches = iter(data.DataLoader(range(99), num_workers=2))\n"
+        "next(batches)\n"
+        "os.kill(os.getpid(), 9)"
+    )
+    # The workers hold the pipes open, so this returns only once they have gone.
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (result.returncode, result.stderr) == (-signal.SIGKILL, b"")
 
 
 def test_a_stuck_worker_times_out():

@@ -12,6 +12,7 @@ import os
 import pickle
 import random
 import signal
+import socket
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import wait
@@ -92,8 +93,6 @@ def _serve(connection: Any, info: worker.WorkerInfo, make_fetcher: Callable[[Any
     with contextlib.suppress(EOFError, ConnectionError):
         while parent.sentinel not in wait([connection, parent.sentinel]):
             command, keys = _receive(connection)
-            if command == "exit":
-                return
             if command == "restart":
                 fetcher = None
                 continue
@@ -143,11 +142,13 @@ def first_ready(workers: list[Worker], timeout: float | None) -> Worker | None:
 
 
 def stop(workers: list[Worker], owner: int, patience: float = _SECONDS_TO_EXIT) -> None:
-    """Asks the workers to exit, and kills those that do not. A forked copy of their owner does nothing."""
+    """Lets each worker finish its batch, and kills those that take too long. Only their owner may."""
     if os.getpid() != owner:
         return
     for one in workers:
-        one.send("exit")
+        # Unlike closing, this also ends the copies that forks inherited. The worker's next send or receive fails.
+        with socket.fromfd(one.connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as channel:
+            channel.shutdown(socket.SHUT_RDWR)
     while workers:
         one = workers.pop()
         one.process.join(patience)
