@@ -336,3 +336,23 @@ def test_bad_input_raises_pytorchs_exception_type(pytorch, source):
     with pytest.raises(Exception) as ours:
         evaluate(source, torch)
     assert ours.type is theirs.type
+
+
+@pytest.mark.parametrize(
+    "shapes", [((12, 8), (3, 8, 4)), ((3, 4, 8), (8, 12)), ((4, 12), (12, 8)), ((3, 4, 8), (3, 8, 4))]
+)
+def test_grouped_products_agree_with_pytorch(pytorch, shapes):
+    def program(library):
+        a, b = (library.randn(shape).float().requires_grad_() for shape in shapes)
+        ends = None if a.dim() == b.dim() == 3 else library.tensor([4, 4, 12], dtype=library.int32)
+        product = library.nn.functional.grouped_mm(a, b, offs=ends)
+        return product, gradients(library, product, [a, b])
+
+    assert_agrees(pytorch, program, 1e-5)  # PyTorch has no float64 form.
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pickled_layer_has_every_attribute_that_pytorch_expects(pytorch):
+    for case in LAYERS.strip().splitlines():
+        ours, theirs = (evaluate(case.split(" | ")[0], library).__getstate__() for library in (torch, pytorch))
+        assert theirs.keys() <= ours.keys(), case

@@ -296,3 +296,16 @@ def test_parameters_round_trip_through_a_vector():
 def test_attention_backends_can_be_chosen():
     with nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
         assert nn.functional.scaled_dot_product_attention(*[torch.ones(1, 1, 2, 2)] * 3).sum() == 4
+
+
+def test_a_whole_model_saved_by_pytorch_loads_and_runs(pytorch, tmp_path):
+    layers = [pytorch.nn.Conv1d(2, 4, 1), pytorch.nn.BatchNorm1d(4), pytorch.nn.AvgPool1d(1), pytorch.nn.ZeroPad1d(1)]
+    layers += [pytorch.nn.TransformerEncoderLayer(6, 2, 8, activation="gelu"), pytorch.nn.LSTM(6, 3)]
+    theirs, x = pytorch.nn.Sequential(*layers).eval(), pytorch.randn(3, 2, 4)
+    pytorch.save(theirs, tmp_path / "theirs.pt")
+    ours = torch.load(tmp_path / "theirs.pt", weights_only=False)
+    assert torch.allclose(ours(torch.tensor(x.tolist()))[0], torch.tensor(theirs(x)[0].tolist()), atol=1e-5)
+
+    torch.save(nn.Sequential(*ours[:-1], nn.LSTM(6, 3)), tmp_path / "ours.pt")
+    back = pytorch.load(tmp_path / "ours.pt", weights_only=False)
+    assert pytorch.equal(back[:-1](x), theirs[:-1](x)) and back(x)[0].shape == (3, 4, 3)

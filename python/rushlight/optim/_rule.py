@@ -8,7 +8,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight.optim.optimizer import Optimizer, ParamsT
+from rushlight.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
 
 State = dict[str, Any]
 Options = SimpleNamespace
@@ -98,16 +98,16 @@ class UpdateRule(Optimizer):
             state = {name: _as_real(value) for name, value in state.items()}
         self._update(param, grad, state, step, options)
 
+    @_use_grad_for_differentiable
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        with torch.set_grad_enabled(self.defaults.get("differentiable", False)):
-            for group in self.param_groups:
-                options = Options(**{name: _number(value) for name, value in group.items()})
-                maximize = group.get("maximize")
-                for param in group["params"]:
-                    if (grad := param.grad) is not None:
-                        self._step_parameter(param, -grad if maximize else grad, options)
+        for group in self.param_groups:
+            options = Options(**{name: _number(value) for name, value in group.items()})
+            maximize = group.get("maximize")
+            for param in group["params"]:
+                if (grad := param.grad) is not None:
+                    self._step_parameter(param, -grad if maximize else grad, options)
         return loss

@@ -9,6 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import rushlight as torch
 from rushlight import Tensor
 from rushlight.nn.modules.module import _add_hook, _clear_gradients
 from rushlight.utils.hooks import RemovableHandle
@@ -39,6 +40,17 @@ def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
 
 def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
     return _add_hook(_global_optimizer_post_hooks, hook)
+
+
+def _use_grad_for_differentiable(func: Hook) -> Hook:
+    """Runs a `step` method without gradients, unless its optimizer is `differentiable`."""
+
+    @functools.wraps(func)
+    def step(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        with torch.set_grad_enabled(self.defaults.get("differentiable", False)):
+            return func(self, *args, **kwargs)
+
+    return step
 
 
 def _moved_to(parameter: Tensor, value: Any, key: Any = None) -> Any:

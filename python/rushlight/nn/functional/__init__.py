@@ -15,6 +15,7 @@ _FAMILIES = {
     "_attention": "multi_head_attention_forward",
     "_ctc": "ctc_loss",
     "_embedding": "embedding embedding_bag",
+    "_grouped": "grouped_mm",
     "_linear_loss": "linear_cross_entropy",
     "_loss": """binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy
         gaussian_nll_loss hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss

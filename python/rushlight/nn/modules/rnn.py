@@ -153,6 +153,16 @@ class RNNBase(Module):
     def all_weights(self) -> list[list[Parameter]]:
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
+    @property
+    def _flat_weights(self) -> list[Parameter]:
+        return [getattr(self, name) for name in self._flat_weights_names]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_flat_weights": self._flat_weights}  # PyTorch needs it to unpickle.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
+
     def _run_layers(self, data: Tensor, sizes: Sequence[int], initial: State) -> tuple[Tensor, State]:
         directions, finals = 1 + self.bidirectional, []
         for layer in range(self.num_layers):

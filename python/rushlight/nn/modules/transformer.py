@@ -90,6 +90,9 @@ class _TransformerLayer(Module):
 class TransformerEncoderLayer(_TransformerLayer):
     _attentions = ("self_attn",)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"activation_relu_or_gelu": 0} | super().__getstate__()  # PyTorch reads it after unpickling.
+
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self._feed_forward(x))
 

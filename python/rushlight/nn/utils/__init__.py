@@ -23,5 +23,16 @@ lazy_exports(
         "memory_format": ["convert_conv2d_weight_memory_format", "convert_conv3d_weight_memory_format"],
         "init": ["skip_init"],
     },
-    submodules=["clip_grad", "fusion", "parametrizations", "parametrize", "prune", "rnn", "stateless"],
+    submodules=[
+        "clip_grad",
+        "convert_parameters",
+        "fusion",
+        "init",
+        "memory_format",
+        "parametrizations",
+        "parametrize",
+        "prune",
+        "rnn",
+        "stateless",
+    ],
 )
