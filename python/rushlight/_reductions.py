@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight import linalg
+from collections import namedtuple
+
+from rushlight import _C, linalg
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,6 +12,9 @@ if TYPE_CHECKING:
 
     from rushlight import Tensor
     from rushlight import dtype as DType
+
+# No operator can return a list inside a tuple, so this result's class is not among the extension's.
+HistogramddResult = namedtuple("histogramdd", ["hist", "bin_edges"], module="rushlight.return_types")  # type: ignore[name-match]
 
 
 def norm(
@@ -28,3 +33,25 @@ def norm(
         raise RuntimeError(f"norm(): the order must be a number, 'fro' or 'nuc', but got {p!r}")
     order = 2 if p is None or isinstance(p, str) else p
     return linalg.vector_norm(input, order, dim, keepdim, dtype=dtype, out=out)
+
+
+def histogramdd(
+    input: Tensor,
+    bins: int | Sequence[int] | Sequence[Tensor],
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> HistogramddResult:
+    """Counts points, whose coordinates run along the last dimension, in a grid of bins.
+
+    `bins` gives each coordinate's edges, or its number of equal bins between a pair of bounds from `range`.
+    """
+    operators = _C._VariableFunctions
+    if isinstance(bins, int):
+        bins = [bins] * input.size(-1)
+    if all(isinstance(edges, _C.Tensor) for edges in bins):
+        edges = tuple(map(operators.clone, bins))
+    else:
+        edges = tuple(operators._histogramdd_bin_edges(input, bins, range=range))
+    counts = operators._histogramdd_from_bin_tensors(input, edges, weight=weight, density=density)
+    return HistogramddResult(counts, edges)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from rushlight import _C
+from rushlight._reductions import HistogramddResult
+
+histogramdd = HistogramddResult
 
 
 def __getattr__(name: str) -> type:
