@@ -139,9 +139,8 @@
   dtypes: floating
   contiguous: weight, bias
   widen: true
-  differentiable: result0
   derivative:
-    input, weight, bias: group_norm_gradients(grad, input, result1, result2, weight, N, C, HxW, group, eps, grad_input_mask)
+    input, weight, bias: group_norm_gradients({grad0, grad1, grad2}, input, result1, result2, weight, N, C, HxW, group, eps, grad_input_mask)
 
 - func: native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
   variants: none

@@ -3,7 +3,6 @@
 - func: cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
   variants: function, method
   composite: cov
-  widen: true
 
 - func: corrcoef(Tensor self) -> Tensor
   variants: function, method

@@ -76,7 +76,7 @@ def cosine(
     requires_grad: bool = False,
 ) -> Tensor:
     """Half a period of a sine, whose zeros lie half a sample beyond the ends."""
-    return _sample(lambda x, span: torch.cos(x * (math.pi / (span + 1))), M, sym, dtype, layout, device, requires_grad)
+    return _sample(lambda x, span: torch.cos(x * math.pi / (span + 1)), M, sym, dtype, layout, device, requires_grad)
 
 
 def exponential(

@@ -371,17 +371,31 @@ Tensors<3> batch_norm_gradients(const Tensor& grad, const Tensor& input, const T
   return differentiable_gradients(norm, grad, input, weight, wanted);
 }
 
-Tensors<3> group_norm_gradients(const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& rstd,
+Tensors<3> group_norm_gradients(const Tensors<3>& grads, const Tensor& input, const Tensor& mean, const Tensor& rstd,
                                 const Tensor& weight, int64_t samples, int64_t channels, int64_t pixels, int64_t groups,
                                 double eps, Span<bool> wanted) {
-  if (!grad.defined()) return {};
-  if (!thread_state.grad_enabled) {
-    return native_group_norm_backward(grad, input, mean, rstd, weight, samples, channels, pixels, groups, wanted);
-  }
+  const auto& [grad, grad_mean, grad_rstd] = grads;
   const Dims sizes{samples, groups, channels / groups, pixels};
-  Tensors<3> results = differentiable_gradients({{2, 3}, {0, 3}, {channels}, eps}, reshape(grad, sizes),
-                                                reshape(input, sizes), weight, wanted);
-  if (wanted[0]) results[0] = reshape(results[0], input.sizes());
+  Tensors<3> results;
+  if (grad.defined() && !thread_state.grad_enabled) {
+    results = native_group_norm_backward(grad, input, mean, rstd, weight, samples, channels, pixels, groups, wanted);
+  } else if (grad.defined()) {
+    const Normalization norm{{2, 3}, {0, 3}, {channels}, eps};
+    results = differentiable_gradients(norm, reshape(grad, sizes), reshape(input, sizes), weight, wanted);
+    if (wanted[0]) results[0] = reshape(results[0], input.sizes());
+  }
+  if (!wanted[0]) return results;
+
+  const auto per_group = [&](const Tensor& x) { return reshape(widened(x), {samples, groups, 1, 1}); };
+  const auto add_share = [&](const Tensor& term) {
+    const Tensor share = reshape(expand(term, sizes), input.sizes()) / (sizes[2] * pixels);
+    results[0] = results[0].defined() ? results[0] + share : share;
+  };
+  if (grad_mean.defined()) add_share(per_group(grad_mean));
+  if (grad_rstd.defined()) {
+    const Tensor scale = per_group(rstd);
+    add_share((per_group(mean) - reshape(input, sizes)) * (per_group(grad_rstd) * scale * scale * scale));
+  }
   return results;
 }
 

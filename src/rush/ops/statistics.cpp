@@ -116,14 +116,15 @@ Tensor cov(const Tensor& self, int64_t correction, const Tensor& fweights, const
   check(self.dim() <= 2, "cov(): expected input to have two or fewer dimensions but got an input with {} dimensions",
         self.dim());
   check(self.dtype() != DType::Bool, "cov(): bool dtype is not supported for input");
-  const DType dtype = floating_dtype(aweights.defined() ? common_dtype(self, aweights) : self.dtype());
+  const DType result = floating_dtype(aweights.defined() ? common_dtype(self, aweights) : self.dtype());
+  const DType dtype = compute_dtype(result);
   const Tensor x = rush::to(self.dim() < 2 ? rush::reshape(self, {1, self.numel()}) : self, dtype);
   check_weights("fweights", fweights, x.size(1), true);
   check_weights("aweights", aweights, x.size(1), false);
 
   const TensorOptions real_options(real_dtype(dtype), x.device());
   Tensor weights = fweights.defined() ? rush::to(fweights, real_dtype(dtype)) : rush::ones({x.size(1)}, real_options);
-  if (aweights.defined()) weights = weights * aweights;
+  if (aweights.defined()) weights = weights * rush::to(aweights, real_dtype(dtype));
   const Tensor total = rush::sum(weights);
   check(!(fweights.defined() || aweights.defined()) || !holds_anywhere(total == 0),
         "cov(): weights sum to zero, can't be normalized");
@@ -135,7 +136,7 @@ Tensor cov(const Tensor& self, int64_t correction, const Tensor& fweights, const
   }
   const Tensor centered = x - rush::sum(x * weights, {1}, true) / total;
   const Tensor products = rush::mm(centered, rush::conj(rush::t(centered * weights)));
-  return rush::squeeze(products / rush::clamp_min(freedom, 0));
+  return rush::to(rush::squeeze(products / rush::clamp_min(freedom, 0)), result);
 }
 
 Tensor corrcoef(const Tensor& self) {

@@ -33,7 +33,8 @@ Tensors<2> rms_norm_gradients(const Tensor& grad, const Tensor& input, IntSpan n
 Tensors<3> batch_norm_gradients(const Tensor& grad, const Tensor& input, const Tensor& weight,
                                 const Tensor& running_mean, const Tensor& running_var, const Tensor& save_mean,
                                 const Tensor& save_invstd, bool training, double eps, Span<bool> wanted);
-Tensors<3> group_norm_gradients(const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& rstd,
+/// This operator's mean and rstd have gradients too. Any of the three may be undefined.
+Tensors<3> group_norm_gradients(const Tensors<3>& grads, const Tensor& input, const Tensor& mean, const Tensor& rstd,
                                 const Tensor& weight, int64_t samples, int64_t channels, int64_t pixels, int64_t groups,
                                 double eps, Span<bool> wanted);
 
