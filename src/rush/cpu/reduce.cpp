@@ -13,7 +13,8 @@ constexpr int64_t kGatherBytes = 16384;  // A block that has to be converted or 
 // These bound how many additions follow one another before the pairwise tree takes over.
 constexpr int64_t kRowLength = 2048;
 constexpr int64_t kShortColumn = 16;  // Also the most streams that the prefetcher is asked to follow.
-constexpr int64_t kLongColumn = 64;
+constexpr int64_t kLongColumn = 128;
+constexpr int64_t kNarrowRow = 16;
 constexpr int64_t kSmallBlock = 32;        // Elements that cost less than the calls around them.
 constexpr int64_t kTaskSize = 2 * kGrain;  // An element is only loaded and added.
 constexpr int64_t kEnoughTasks = 64;
@@ -116,6 +117,7 @@ class Reduction {
         kept_.add({size, stride, kept_.count()});
       }
     }
+    if (kept_.count() == 0) return;
     kept_.simplify();
     reduced_.simplify();
     choose_blocks();
@@ -168,7 +170,9 @@ class Reduction {
       if (length > reduced_.piece_size()) kept_.cut(1);
     } else {
       kept_.cut(smaller(most_states, block_size / kShortColumn));
-      reduced_.cut(kept_.piece_size() * kLongColumn <= smaller(kRowLength, block_size) ? kLongColumn : kShortColumn);
+      // Narrow rows make one stream between them, and a state of several numbers is slow to merge.
+      const bool is_long = kept_.piece_size() <= kNarrowRow || reducer_.state_size > 8;
+      reduced_.cut(is_long ? smaller(kLongColumn, block_size / kept_.piece_size()) : kShortColumn);
     }
   }
 

@@ -78,6 +78,9 @@ struct FloatReducers {
 
 RUSH_DECLARE_PER_ISA(extern const FloatReducers kFloatReducers[2];)
 
+/// The running sums, in double, of as many packed rows as fill whole vectors. Returns how many that is.
+RUSH_DECLARE_PER_ISA(int64_t sum_rows_running(float* target, const float* source, int64_t rows, int64_t length);)
+
 /// Those that compute in float64 if `dtype` is that, and otherwise in float32.
 inline const FloatReducers& float_reducers(DType dtype) {
   static const FloatReducers* const reducers = RUSH_WITH_ACTIVE_ISA(kFloatReducers);

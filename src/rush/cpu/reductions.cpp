@@ -126,7 +126,12 @@ void reduce_and_finish(const Tensor& out, const Tensor& self, const ReducedDims&
   const FieldWriter write(out, reducer);
   const auto sink = [&](void* states, int64_t count, int64_t first, int64_t step) {
     const auto finish_all = [&](auto* numbers) {
-      for (int64_t i = 0; i < (is_complex(reducer.dtype) ? 2 * count : count); ++i) numbers[i] = finish(numbers[i]);
+      const Finish apply = finish;
+      int64_t left = is_complex(reducer.dtype) ? 2 * count : count;
+      for (; left >= 4; left -= 4, numbers += 4) {  // A loop of known length is vectorised.
+        for (int k = 0; k < 4; ++k) numbers[k] = apply(numbers[k]);
+      }
+      for (int64_t k = 0; k < left; ++k) numbers[k] = apply(numbers[k]);
     };
     if (reducer.dtype == DType::Float32) {
       finish_all(static_cast<float*>(states));

@@ -27,8 +27,10 @@ struct ScalarLoops {
       if constexpr (kLanes > 1) {
         if (block.columns >= 2 * kLanes) {
           State lanes[kLanes];
+#pragma GCC unroll 4
           for (State& lane : lanes) lane = Op::identity();
           for (; i + kLanes <= block.columns; i += kLanes) add_across(lanes, row + i, 0, block.parameter);
+#pragma GCC unroll 4
           for (const State lane : lanes) total = Op::combine(total, lane);
         }
       }

@@ -9,6 +9,7 @@
 #include "rush/core/dtype_switch.h"
 #include "rush/cpu/convert.h"
 #include "rush/cpu/parallel.h"
+#include "rush/cpu/reducer.h"
 #include "rush/ops/formulas/complex_math.h"
 #include "rush/ops/reduced_dims.h"
 
@@ -17,21 +18,22 @@ namespace {
 
 using Complex = formulas::Complex<double>;
 
-constexpr int64_t kRowsAtOnce = 4;  // Independent rows hide the latency of each one's arithmetic.
+constexpr int64_t kRowsAtOnce = 8;  // The most that a vector of doubles follows.
 constexpr int64_t kColumnsAtOnce = 256;
 
 // A scanner has start(), the state before a line, and step(state, at, index), which takes in the element at offset
 // `at`, the `index`th of its line, and writes its results.
 
-template <int kRows, class Scanner>
-void scan_rows(Scanner scanner, int64_t first, int64_t length) {
-  decltype(scanner.start()) states[kRows];
-#pragma GCC unroll 4
-  for (auto& state : states) state = scanner.start();
-  for (int64_t index = 0; index < length; ++index) {
-#pragma GCC unroll 4
-    for (int64_t row = 0; row < kRows; ++row) scanner.step(states[row], (first + row) * length + index, index);
-  }
+template <class Scanner>
+void scan_row(Scanner scanner, int64_t at, int64_t length) {
+  auto state = scanner.start();
+  for (int64_t index = 0; index < length; ++index) scanner.step(state, at + index, index);
+}
+
+/// A scanner with a vectorised loop overloads this, and returns how many of the rows it did.
+template <class Scanner>
+int64_t scan_rows_together(const Scanner& /*scanner*/, int64_t /*begin*/, int64_t /*end*/, int64_t /*length*/) {
+  return 0;
 }
 
 template <class Scanner>
@@ -48,10 +50,9 @@ void scan(const Scanner& scanner, AroundDim shape) {
   if (shape.inner == 1) {
     const int64_t grain = kRowsAtOnce * grain_for(kRowsAtOnce * shape.length * Scanner::kCost);
     return parallel_for(shape.outer, grain, [&](int64_t row, int64_t end) {
-      if constexpr (Scanner::kInterleaves) {
-        for (; row + kRowsAtOnce <= end; row += kRowsAtOnce) scan_rows<kRowsAtOnce>(scanner, row, shape.length);
+      for (row += scan_rows_together(scanner, row, end, shape.length); row < end; ++row) {
+        scan_row(scanner, row * shape.length, shape.length);
       }
-      for (; row < end; ++row) scan_rows<1>(scanner, row, shape.length);
     });
   }
   const int64_t strips = (shape.inner + kColumnsAtOnce - 1) / kColumnsAtOnce;
@@ -99,7 +100,6 @@ template <class Op, class T>
 struct Accumulator {
   using State = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   static constexpr int64_t kCost = Op::kCost;
-  static constexpr bool kInterleaves = std::is_floating_point_v<T> && !std::is_same_v<Op, LogAddExp>;
 
   const T* source;
   T* target;
@@ -111,6 +111,11 @@ struct Accumulator {
   }
 };
 
+int64_t scan_rows_together(const Accumulator<Add, float>& scanner, int64_t begin, int64_t end, int64_t length) {
+  const int64_t at = begin * length;
+  return RUSH_WITH_ACTIVE_ISA(sum_rows_running(scanner.target + at, scanner.source + at, end - begin, length));
+}
+
 /// The last of equals wins, and NaN beats any number.
 template <class T>
 struct RunningExtreme {
@@ -119,7 +124,6 @@ struct RunningExtreme {
     int64_t index;
   };
   static constexpr int64_t kCost = 8;
-  static constexpr bool kInterleaves = false;
 
   const T* source;
   T* values;

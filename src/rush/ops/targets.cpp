@@ -73,10 +73,14 @@ void copying_kernel(const Operator& op, const Value* arguments, Results& /*resul
 }
 
 void complete_options(const Operator& op, const Tensor& out, EditedArguments& arguments) {
+  // A real result of complex inputs, such as a norm, says nothing of the dtype to compute in.
+  bool drops_imaginary = false;
+  for_each_tensor(op.tensor_arguments, arguments.values(),
+                  [&](const Tensor& tensor) { drops_imaginary |= tensor.is_complex() && !out.is_complex(); });
   for (int position = 0; position < op.first_out_argument(); ++position) {
     const Argument& argument = op.arguments[position];
     if (!arguments.values()[position].is_none()) continue;
-    if (argument.type == ArgumentType::DType && std::string_view(argument.name) == "dtype") {
+    if (argument.type == ArgumentType::DType && std::string_view(argument.name) == "dtype" && !drops_imaginary) {
       arguments.set(position, out.dtype());
     }
     if (position == op.device_argument) arguments.set(position, out.device());

@@ -16,33 +16,58 @@ RUSH_SIMD_INLINE Vec<T> softmax_shift(Vec<T> largest, Softmax kind) {
   return kind == Softmax::Safe ? select(largest == kLowest, 0, largest) : largest;
 }
 
-/// The largest score adds 1 to the total, so that is 0 only where a safe softmax has no finite score.
+constexpr int kHeadroom = 64;
+
+/// exp(x) * 2^kHeadroom, for an x that is not positive. The factor cancels in a softmax. It keeps the smallest results
+/// normal numbers, which are cheaper to make than exp()'s.
 template <class T>
-RUSH_SIMD_INLINE Vec<T> softmax_scale(Vec<T> total) {
-  return select(total == 0, 0, 1 / total);
+RUSH_SIMD_INLINE Vec<T> raised_exp(Vec<T> x) {
+  const auto [n, r] = math::reduce_by_ln2(x, math::kExponentBias<T> + kHeadroom);
+  const Vec<T> power = math::exp_near_zero(r) * Vec<T>::from_bits(n << math::kFractionBits<T>);
+  return select(x < (math::kIsFloat<T> ? -104 : -746), 0, power);
+}
+
+/// What the sum of raised_exp() over a line comes to: the term to subtract for a logarithm, or else the factor.
+/// The sum is 0 only where a safe softmax has no finite score.
+template <class T>
+[[gnu::noinline]] Vec<T> softmax_normalizer(Vec<T> total, Softmax kind) {
+  static_assert(kHeadroom == 64);
+  return kind == Softmax::Log ? log(total * 0x1p-64) : select(total == 0, 0, 1 / total);
+}
+
+/// Short rows take each pass in batches, so that one's long chain of dependent steps overlaps the next one's.
+template <class T>
+constexpr int64_t batch_for(int64_t length) {
+  return length <= 256 ? Vec<T>::size : 1;
 }
 
 template <class T>
 void softmax_rows(T* output, const T* scores, int64_t rows, int64_t length, Softmax kind) {
   using V = Vec<T>;
   const auto larger = [](V a, V b) { return fast_max(b, a); };
-  for (; rows > 0; --rows, output += length, scores += length) {
-    const V lanes = fold_vectors<T, 4>(
-        0, length, V(kLowest), [=](auto place) RUSH_INLINE_BODY { return place.load(scores, kLowest); }, larger);
-    const V shift = softmax_shift(V(shuffles::fold<V::size / 2>(lanes, larger)), kind);
-    const double total = sum_over<T, 1>(length, [=](auto place) RUSH_INLINE_BODY {
-      const V power = exp(place.load(scores, kLowest) - shift);
-      place.store(output, power);
-      return power;
-    });
-    if (kind == Softmax::Log) {
-      const V log_total = __builtin_log(total);
-      for_each_vector<T>(
-          0, length, [=](auto place) RUSH_INLINE_BODY { place.store(output, place.load(scores) - shift - log_total); });
-    } else {
-      const V scale = softmax_scale(V(total));
-      for_each_vector<T>(0, length,
-                         [=](auto place) RUSH_INLINE_BODY { place.store(output, place.load(output) * scale); });
+  T shifts[V::size] = {};
+  T totals[V::size] = {};
+  for (int64_t count = 0; rows > 0; rows -= count, output += count * length, scores += count * length) {
+    count = rows < batch_for<T>(length) ? rows : batch_for<T>(length);
+    for (int64_t r = 0; r < count; ++r) {
+      const auto score = [row = scores + r * length](auto place) RUSH_INLINE_BODY { return place.load(row, kLowest); };
+      const V lanes = fold_vectors<T, 4>(0, length, V(kLowest), score, larger);
+      shifts[r] = softmax_shift(V(shuffles::fold<V::size / 2>(lanes, larger)), kind)[0];
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      totals[r] = static_cast<T>(sum_over<T, 1>(length, [=, shift = V(shifts[r])](auto place) RUSH_INLINE_BODY {
+        const V shifted = place.load(scores + r * length, kLowest) - shift;
+        const V power = raised_exp(shifted);
+        place.store(output + r * length, kind == Softmax::Log ? shifted : power);
+        return power;
+      }));
+    }
+    // The spare lanes hold a harmless number.
+    softmax_normalizer(V::load(totals, count, 1), kind).store(totals);
+    for (int64_t r = 0; r < count; ++r) {
+      for_each_vector<T>(0, length, [kind, row = output + r * length, by = V(totals[r])](auto place) RUSH_INLINE_BODY {
+        place.store(row, kind == Softmax::Log ? place.load(row) - by : place.load(row) * by);
+      });
     }
   }
 }
@@ -73,11 +98,11 @@ void softmax_columns(T* output, const T* scores, int64_t rows, int64_t width, in
   for (int64_t k = 0; k < vectors; ++k) shifts[k] = softmax_shift(shifts[k], kind);
   for_each_in_strip<T>(rows, width, stride, [&](auto place, int64_t row, uint64_t k) RUSH_INLINE_BODY {
     const V shifted = place.load(scores + row) - shifts[k];
-    const V power = exp(shifted);
+    const V power = raised_exp(shifted);
     totals[k] += power;
     place.store(output + row, kind == Softmax::Log ? shifted : power);
   });
-  for (int64_t k = 0; k < vectors; ++k) totals[k] = kind == Softmax::Log ? log(totals[k]) : softmax_scale(totals[k]);
+  for (int64_t k = 0; k < vectors; ++k) totals[k] = softmax_normalizer(totals[k], kind);
   for_each_in_strip<T>(rows, width, stride, [&](auto place, int64_t row, uint64_t k) RUSH_INLINE_BODY {
     const V x = place.load(output + row);
     place.store(output + row, kind == Softmax::Log ? x - totals[k] : x * totals[k]);
@@ -121,28 +146,34 @@ RUSH_SIMD_INLINE Vec<T> load_or(const T* parameter, Place place, double otherwis
 }
 
 template <class T>
+void find_row_statistics(const RowNorm<T>& norm, int64_t row) {
+  const T* input = norm.input + row * norm.length;
+  Moments moments{};
+  if (norm.mean != nullptr) {
+    moments = row_moments(input, norm.length);
+    norm.mean[row] = norm.length > 0 ? static_cast<T>(moments.mean) : 0;
+  } else {
+    const auto square = [=](auto place) RUSH_INLINE_BODY { return place.load(input) * place.load(input); };
+    moments.squares = sum_over<T>(norm.length, square);
+  }
+  norm.rstd[row] = static_cast<T>(1 / __builtin_sqrt(moments.squares / static_cast<double>(norm.length) + norm.eps));
+}
+
+template <class T>
 void normalize_rows(RowNorm<T> norm, int64_t begin, int64_t end) {
   using V = Vec<T>;
-  const int64_t length = norm.length;
   const T* const weight = norm.weight;
   const T* const bias = norm.bias;
-  for (int64_t row = begin; row < end; ++row) {
-    const T* input = norm.input + row * length;
-    T* output = norm.output + row * length;
-    Moments moments{};
-    if (norm.mean != nullptr) {
-      moments = row_moments(input, length);
-      norm.mean[row] = length > 0 ? static_cast<T>(moments.mean) : 0;
-    } else {
-      moments.squares =
-          sum_over<T>(length, [=](auto place) RUSH_INLINE_BODY { return place.load(input) * place.load(input); });
-    }
-    norm.rstd[row] = static_cast<T>(1 / __builtin_sqrt(moments.squares / static_cast<double>(length) + norm.eps));
-    const V mean = moments.mean;
+  for (int64_t row = begin, measured = begin; row < end; ++row) {
+    // Statistics run a row ahead, so that nothing waits for their division and root.
+    for (; measured < end && measured <= row + 1; ++measured) find_row_statistics(norm, measured);
+    const T* input = norm.input + row * norm.length;
+    T* output = norm.output + row * norm.length;
+    const V mean = norm.mean != nullptr ? norm.mean[row] : 0;
     const V rstd = norm.rstd[row];
-    for_each_vector<T>(0, length, [=](auto place) RUSH_INLINE_BODY {
-      place.store(output,
-                  fma((place.load(input) - mean) * rstd, load_or(weight, place, 1), load_or(bias, place, -0.0)));
+    for_each_vector<T>(0, norm.length, [=](auto place) RUSH_INLINE_BODY {
+      const V normalized = (place.load(input) - mean) * rstd;
+      place.store(output, fma(normalized, load_or(weight, place, 1), load_or(bias, place, -0.0)));
     });
   }
 }

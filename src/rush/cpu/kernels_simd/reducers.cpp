@@ -1,4 +1,4 @@
-// The vectorised reducers. See Note [Reductions].
+// The vectorised reducers and running sums. See Note [Reductions].
 
 #include "rush/cpu/simd/rows.h"
 
@@ -71,10 +71,15 @@ struct PlainLoops {
     }
   }
 
-  RUSH_SIMD_INLINE static V fold_strip(const Block& block, PartialVector<T> place) {
-    V total = Op::kIdentity;
-    for (int64_t r = 0; r < block.rows; ++r) total = Op::combine(total, Op::term(place.load(block.row<T>(r))));
-    return total;
+  [[gnu::noinline]] static V fold_strip(const Block& block, int64_t rows, PartialVector<T> place) {
+    V even = Op::kIdentity;
+    V odd = Op::kIdentity;
+    for (int64_t r = 1; r < rows; r += 2) {
+      even = Op::combine(even, Op::term(place.load(block.row<T>(r - 1))));
+      odd = Op::combine(odd, Op::term(place.load(block.row<T>(r))));
+    }
+    if (rows % 2 != 0) even = Op::combine(even, Op::term(place.load(block.row<T>(rows - 1))));
+    return Op::combine(even, odd);
   }
 
   [[gnu::noinline]] static void fold_columns(void* states, const Block& block) {
@@ -93,7 +98,7 @@ struct PlainLoops {
     }
     for (; column < block.columns; column += V::size) {
       const PartialVector<T> place = place_in<T>(block, column);
-      place.store(totals, fold_strip(block, place));
+      place.store(totals, fold_strip(block, block.rows, place));
     }
   }
 
@@ -149,7 +154,7 @@ struct ExtremeLoops {
   static void fold_columns(void* states, const Block& block) {
     for (int64_t column = 0; column < block.columns; column += V::size) {
       const PartialVector<T> place = place_in<T>(block, column);
-      const V values = PlainLoops<Op, T>::fold_strip(block, place);
+      const V values = PlainLoops<Op, T>::fold_strip(block, block.rows, place);
       V rows = 0;
       for (int64_t r = block.rows - 1; r >= 0; --r) {
         const V x = place.load(block.row<T>(r));
@@ -187,20 +192,32 @@ struct MomentLoops {
   }
 
   static void fold_columns(void* states, const Block& block) {
-    for (int64_t column = 0; column < block.columns; column += V::size) {
-      const PartialVector<T> place = place_in<T>(block, column);
-      const V rough_mean = PlainLoops<Sum, T>::fold_strip(block, place) / block.rows;
-      V distances = 0;
-      V squares = 0;
+    const int64_t sample = sample_size(block.rows);
+    // Two strips at a time hide latency. Past the last column, the second has no lanes.
+    for (int64_t column = 0; column < block.columns; column += 2 * V::size) {
+      const int64_t next = column + V::size < block.columns ? column + V::size : block.columns;
+      const PartialVector<T> places[] = {place_in<T>(block, column), place_in<T>(block, next)};
+      const V rough_means[] = {PlainLoops<Sum, T>::fold_strip(block, sample, places[0]) / sample,
+                               PlainLoops<Sum, T>::fold_strip(block, sample, places[1]) / sample};
+      V distances[] = {0, 0};
+      V squares[] = {0, 0};
       for (int64_t r = 0; r < block.rows; ++r) {
-        const V distance = place.load(block.row<T>(r)) - rough_mean;
-        distances += distance;
-        squares = fma(distance, distance, squares);
+#pragma GCC unroll 2
+        for (int k = 0; k < 2; ++k) {
+          const V distance = places[k].load(block.row<T>(r)) - rough_means[k];
+          distances[k] += distance;
+          squares[k] = fma(distance, distance, squares[k]);
+        }
       }
-      for (int lane = 0; lane < place.count; ++lane) {
-        static_cast<Moments*>(states)[column + lane] =
-            corrected_moments(static_cast<double>(block.rows), rough_mean[lane], distances[lane], squares[lane]);
-      }
+      store(states, block.rows, places[0], rough_means[0], distances[0], squares[0]);
+      store(states, block.rows, places[1], rough_means[1], distances[1], squares[1]);
+    }
+  }
+
+  static void store(void* states, int64_t count, PartialVector<T> place, V rough_mean, V distances, V squares) {
+    for (int lane = 0; lane < place.count; ++lane) {
+      static_cast<Moments*>(states)[place.index + lane] =
+          corrected_moments(static_cast<double>(count), rough_mean[lane], distances[lane], squares[lane]);
     }
   }
 
@@ -226,7 +243,53 @@ constexpr FloatReducers kReducersOf{
     .moments = MomentLoops<T>::kReducer,
 };
 
+/// g++ 12 would convert the two halves apart.
+RUSH_SIMD_INLINE Vec<double> to_doubles(native::Vector<float, Vec<double>::size> x) {
+#if defined(RUSH_SIMD_AVX512)
+  return native::Doubles(_mm512_maskz_cvtps_pd(0xff, x));
+#elif defined(RUSH_SIMD_AVX2)
+  return native::Doubles(_mm256_cvtps_pd(x));
+#else
+  return __builtin_convertvector(x, native::Doubles);
+#endif
+}
+
 }  // namespace
+
+int64_t sum_rows_running(float* target, const float* source, int64_t rows, int64_t length) {
+  using Doubles = Vec<double>;
+  constexpr int64_t kSide = Doubles::size;
+  using Floats = native::Vector<float, kSide>;
+  // Each lane follows one row. Squares are transposed to bring a row's next element into its lane.
+  for (int64_t row = 0; row + kSide <= rows; row += kSide, source += kSide * length, target += kSide * length) {
+    Doubles totals = 0;
+    int64_t column = 0;
+    for (; column + kSide <= length; column += kSide) {
+      Doubles square[kSide];
+#pragma GCC unroll 8
+      for (int64_t k = 0; k < kSide; ++k) {
+        square[k] = to_doubles(native::load<Floats>(source + k * length + column));
+      }
+      transpose(square);
+#pragma GCC unroll 8
+      for (Doubles& step : square) step = totals += step;
+      transpose(square);
+#pragma GCC unroll 8
+      for (int64_t k = 0; k < kSide; ++k) {
+        const Floats rounded = __builtin_convertvector(square[k].lanes, Floats);
+        std::memcpy(target + k * length + column, &rounded, sizeof(rounded));
+      }
+    }
+    double tails[kSide];
+    totals.store(tails);
+    for (; column < length; ++column) {
+      for (int64_t k = 0; k < kSide; ++k) {
+        target[k * length + column] = static_cast<float>(tails[k] += source[k * length + column]);
+      }
+    }
+  }
+  return rows / kSide * kSide;
+}
 
 constinit const FloatReducers kFloatReducers[2] = {kReducersOf<float>, kReducersOf<double>};
 

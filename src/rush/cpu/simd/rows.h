@@ -112,12 +112,16 @@ inline Moments corrected_moments(double count, double rough_mean, double distanc
   return {count, rough_mean + shift, squares < excess ? 0 : squares - excess};
 }
 
-/// Takes two passes, so that a large mean does not swamp a small variance.
+/// How many elements give the rough mean. With a quarter of them, the squares around it come to at most five times
+/// those around the true mean, however large that is, so their difference keeps its precision.
+constexpr int64_t sample_size(int64_t count) { return count <= 32 ? count : (count / 4 + 32) / 32 * 32; }
+
 template <class T>
 RUSH_SIMD_INLINE Moments row_moments(const T* row, int64_t length) {
   const auto count = static_cast<double>(length);
-  const double sum = sum_over<T>(length, [&](auto place) RUSH_INLINE_BODY { return place.load(row); });
-  const auto rough_mean = static_cast<T>(sum / count);
+  const int64_t sample = sample_size(length);
+  const double sum = sum_over<T>(sample, [&](auto place) RUSH_INLINE_BODY { return place.load(row); });
+  const auto rough_mean = static_cast<T>(sum * (1 / static_cast<double>(sample)));
   const auto [distances, squares] = two_sums_over<T>(length, [&](auto place) RUSH_INLINE_BODY {
     const Vec<T> distance = place.load(row) - rough_mean;
     return Two<Vec<T>>{distance, distance * distance};
