@@ -12,3 +12,14 @@ target_link_libraries(_C PRIVATE rush rush_options)
 set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
 
 install(TARGETS _C rush LIBRARY DESTINATION rushlight COMPONENT python)
+
+add_custom_command(
+  OUTPUT ${RUSH_GENERATED}/stubs.stamp
+  COMMAND Python::Interpreter -B -m codegen.stubs ops python/rushlight ${RUSH_GENERATED}/stubs
+  COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/stubs.stamp
+  DEPENDS ${RUSH_TABLES} ${RUSH_GENERATOR} python/rushlight/__init__.py
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Generating type stubs"
+  VERBATIM)
+add_custom_target(rush_stubs ALL DEPENDS ${RUSH_GENERATED}/stubs.stamp)
+install(DIRECTORY ${RUSH_GENERATED}/stubs/ DESTINATION rushlight/_C COMPONENT python)

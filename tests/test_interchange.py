@@ -115,7 +115,9 @@ def test_frombuffer_shares_and_pins_part_of_a_buffer():
     numbers.append(5)
 
 
-@pytest.mark.parametrize("options", [{"offset": 8}, {"offset": -1}, {"offset": 1}, {"count": 3}, {"count": 2**62}, {"count": 0}])
+@pytest.mark.parametrize(
+    "options", [{"offset": 8}, {"offset": -1}, {"offset": 1}, {"count": 3}, {"count": 2**62}, {"count": 0}]
+)
 def test_frombuffer_stays_inside_the_buffer(options):
     with pytest.raises(ValueError, match="buffer"):
         torch.frombuffer(bytearray(8), dtype=torch.int32, **options)

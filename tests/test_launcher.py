@@ -107,7 +107,13 @@ def test_classes_take_pytorchs_names_whenever_they_load(launched):
         print(early.__module__, torch.nn.Conv2d.__module__, type(torch.ones(1)).__module__, torch.dtype.__module__)
         assert b"rushlight" not in pickle.dumps(early(2, 2)) and "class Linear" in inspect.getsource(early)
     """)
-    assert printed == ["rushlight.nn.modules.linear", "torch.nn.modules.linear", "torch.nn.modules.conv", "torch", "torch"]
+    assert printed == [
+        "rushlight.nn.modules.linear",
+        "torch.nn.modules.linear",
+        "torch.nn.modules.conv",
+        "torch",
+        "torch",
+    ]
 
 
 @pytest.mark.parametrize("first", ["", "import torch"])

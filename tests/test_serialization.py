@@ -190,7 +190,8 @@ def test_safe_globals_allow_a_class_for_a_while():
 
 
 @pytest.mark.parametrize(
-    ("offset", "size", "stride"), [(0, (5,), (1,)), (1, (4,), (1,)), (0, (2,), (-1,)), (0, (3,), (2**62,)), (0, (2,), ())]
+    ("offset", "size", "stride"),
+    [(0, (5,), (1,)), (1, (4,), (1,)), (0, (2,), (-1,)), (0, (3,), (2**62,)), (0, (2,), ())],
 )
 def test_a_view_beyond_its_storage_is_refused(offset, size, stride):
     class Overreaching:

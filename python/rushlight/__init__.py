@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins as _builtins
+
 from rushlight import _C, _tensor  # noqa: F401 (importing _tensor completes Tensor)
 from rushlight._C import (  # noqa: F401
     Generator,
@@ -30,10 +32,14 @@ from rushlight._C import (  # noqa: F401
 from rushlight._lazy import lazy_exports
 from rushlight._queries import *  # noqa: F403
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rushlight._C._exports import *  # noqa: F403 (generated from the operator table and the tables below)
+
 e = 2.718281828459045
 pi = 3.141592653589793
-inf = float("inf")
-nan = float("nan")
+inf = _builtins.float("inf")
+nan = _builtins.float("nan")
 newaxis = None
 
 _DTYPE_ALIASES = {
@@ -131,5 +137,5 @@ def _export_extension() -> None:
 
 _export_extension()
 _VF = _C._VariableFunctions
-__all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("annotations", "lazy_exports")]
+__all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")]
 lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES)

@@ -2,6 +2,10 @@
 
 from rushlight._C import _special
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rushlight._C._special_exports import *  # noqa: F403
+
 _PREFIX = "special_"
 _functions = {
     name[len(_PREFIX) :]: value

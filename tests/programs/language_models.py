@@ -9,7 +9,12 @@ COMMON = {"vocab_size": 50, "bos_token_id": 1, "eos_token_id": None, "pad_token_
 CONFIGS = {
     "gpt2": GPT2Config(n_embd=32, n_layer=2, n_head=4, n_positions=32, **COMMON),
     "llama": LlamaConfig(
-        hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, **COMMON
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        **COMMON,
     ),
 }
 PROMPTS = torch.tensor([[5, 9, 14, 3, 27], [0, 0, 8, 41, 2]])

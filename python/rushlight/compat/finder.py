@@ -49,10 +49,11 @@ class Finder:
             return None
         spec = self._find_own_spec(own_name, path)
         if name != own_name:
+            loader: Any = _AliasLoader(own_name)
             if spec is None:
                 # Later finders would go on to offer the `torchgen` of an installed PyTorch.
-                return ModuleSpec(name, _AliasLoader(own_name)) if path is None else None
-            return ModuleSpec(name, _AliasLoader(own_name), origin=spec.origin)
+                return ModuleSpec(name, loader) if path is None else None
+            return ModuleSpec(name, loader, origin=spec.origin)
         if spec is not None:
             spec.loader = _AdoptingLoader(spec.loader)  # type: ignore[assignment]
         return spec

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import rushlight as torch
 from rushlight import compat
@@ -41,7 +41,7 @@ class _TranslatingPickler(pickle._Pickler):
         self.write(pickle.GLOBAL + f"{to_torch(module)}\n{name}\n".encode())  # type: ignore[attr-defined]
         self.memoize(obj)  # type: ignore[attr-defined]
 
-    dispatch = {**pickle._Pickler.dispatch, FunctionType: save_global}  # noqa: RUF012
+    dispatch: ClassVar[Any] = {**pickle._Pickler.dispatch, FunctionType: save_global}
 
 
 @dataclass

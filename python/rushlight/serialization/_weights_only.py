@@ -6,7 +6,7 @@ import pickle
 import struct
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import rushlight as torch
 from rushlight import _utils
@@ -122,7 +122,7 @@ class WeightsOnlyUnpickler(pickle._Unpickler):
         except (EOFError, IndexError, KeyError, struct.error) as error:
             raise pickle.UnpicklingError(f"The checkpoint's pickle is truncated or damaged: {error!r}") from error
 
-    dispatch = {  # noqa: RUF012
+    dispatch: ClassVar[Any] = {
         **pickle._Unpickler.dispatch,
         pickle.REDUCE[0]: _load_reduce,
         pickle.BUILD[0]: _load_build,

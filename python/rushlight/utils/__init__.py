@@ -2,4 +2,10 @@
 
 from rushlight._lazy import lazy_exports
 
-lazy_exports(globals(), {}, submodules=["_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "hooks", "model_zoo"])
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rushlight.utils import checkpoint, data, dlpack, hooks  # noqa: F401
+
+lazy_exports(
+    globals(), {}, submodules=["_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "hooks", "model_zoo"]
+)

@@ -115,11 +115,12 @@ class _Region:
         self._slots.append(weakref.ref(slot))
         return slot
 
-    def unpack(self, slot: _Slot) -> torch.Tensor | None:
+    def unpack(self, slot: _Slot) -> torch.Tensor:
         if slot.tensor is None:
             self._fill_slots()
         tensor, slot.tensor = slot.tensor, None
-        if tensor is not None and tensor._version != slot.version:
+        assert tensor is not None
+        if tensor._version != slot.version:
             raise RuntimeError(
                 "one of the variables needed for gradient computation has been modified by an inplace operation, "
                 f"inside a checkpointed function: {slot.description}"
@@ -180,7 +181,7 @@ class CheckpointFunction(torch.autograd.Function):
         ]
         if not pairs:
             raise RuntimeError("none of output has requires_grad=True, this checkpoint() is not necessary")
-        torch.autograd.backward(*zip(*pairs, strict=True))
+        torch.autograd.backward([output for output, _ in pairs], [grad for _, grad in pairs])
         return None, None, *(value.grad if isinstance(value, torch.Tensor) else None for value in args)
 
 
