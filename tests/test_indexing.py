@@ -20,7 +20,13 @@ DTYPES = [
         "complex128",
     )
 ]
-REDUCERS = {"sum": np.sum, "prod": np.prod, "mean": np.mean, "amax": np.max, "amin": np.min}
+REDUCERS = {
+    "sum": np.sum,
+    "prod": np.prod,
+    "mean": np.mean,
+    "amax": np.max,
+    "amin": np.min,
+}
 
 
 @pytest.fixture
@@ -33,7 +39,9 @@ def assert_same(tensor, array):
 
 
 def coordinates(index, dim):
-    return tuple(index if d == dim else axis for d, axis in enumerate(np.indices(index.shape)))
+    return tuple(
+        index if d == dim else axis for d, axis in enumerate(np.indices(index.shape))
+    )
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.float8_e5m2], ids=str)
@@ -44,7 +52,9 @@ def test_elements_of_every_dtype_move(dtype):
     def listed(tensor):
         return tensor.to(torch.complex128).tolist()
 
-    assert listed(x[index]) == listed(x.index_select(0, index)) == [[1, 1, 0], [0, 1, 0]]
+    assert (
+        listed(x[index]) == listed(x.index_select(0, index)) == [[1, 1, 0], [0, 1, 0]]
+    )
     assert listed(x.gather(1, index[:, None])) == [[1], [1]]
     assert listed(x.take(index)) == [1, 0]
     assert listed(x.scatter(1, index[:, None] + 1, 1)) == [[0, 1, 1], [1, 1, 0]]
@@ -103,13 +113,24 @@ def test_gather_and_scatter_agree_with_numpy(rng, shape):
 def test_scatter_reduce_reduces_what_reaches_each_element(rng, reduce, include_self):
     x, src, index = rng.normal(size=6), rng.normal(size=12), rng.integers(0, 5, 12)
     src[3] = np.nan
-    terms = [[*src[index == i], *([x[i]] if include_self or i not in index else [])] for i in range(6)]
+    terms = [
+        [*src[index == i], *([x[i]] if include_self or i not in index else [])]
+        for i in range(6)
+    ]
     expected = [REDUCERS[reduce](group) for group in terms]
     arguments = torch.tensor(x), 0, torch.tensor(index), torch.tensor(src), reduce
 
-    np.testing.assert_allclose(torch.scatter_reduce(*arguments, include_self=include_self).numpy(), expected, 1e-14)
+    np.testing.assert_allclose(
+        torch.scatter_reduce(*arguments, include_self=include_self).numpy(),
+        expected,
+        1e-14,
+    )
     if reduce != "sum":
-        np.testing.assert_allclose(torch.index_reduce(*arguments, include_self=include_self).numpy(), expected, 1e-14)
+        np.testing.assert_allclose(
+            torch.index_reduce(*arguments, include_self=include_self).numpy(),
+            expected,
+            1e-14,
+        )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -127,20 +148,30 @@ def test_half_precision_sums_are_rounded_once(dtype, size):
 
 
 def test_sums_are_taken_in_order_whatever_the_threads(rng):
-    index, source = rng.integers(0, 10, 2000), rng.normal(size=(2000, 200)).astype(np.float32)
+    index, source = (
+        rng.integers(0, 10, 2000),
+        rng.normal(size=(2000, 200)).astype(np.float32),
+    )
     expected = np.zeros((10, 200), np.float32)
     np.add.at(expected, index, source)
-    assert_same(torch.zeros(10, 200).index_add_(0, torch.tensor(index), torch.tensor(source)), expected)
+    assert_same(
+        torch.zeros(10, 200).index_add_(0, torch.tensor(index), torch.tensor(source)),
+        expected,
+    )
 
 
 WRITERS = {
     "index_add_": lambda x, index: x.index_add_(0, index, torch.ones(len(index))),
     "index_copy_": lambda x, index: x.index_copy_(0, index, torch.ones(len(index))),
     "index_fill_": lambda x, index: x.index_fill_(0, index, 1),
-    "index_put_": lambda x, index: x.index_put_((index,), torch.ones(()), accumulate=True),
+    "index_put_": lambda x, index: x.index_put_(
+        (index,), torch.ones(()), accumulate=True
+    ),
     "put_": lambda x, index: x.put_(index, torch.ones(len(index))),
     "scatter_": lambda x, index: x.scatter_(0, index, 1),
-    "scatter_reduce_": lambda x, index: x.scatter_reduce_(0, index, torch.ones(len(index)), "prod", include_self=False),
+    "scatter_reduce_": lambda x, index: x.scatter_reduce_(
+        0, index, torch.ones(len(index)), "prod", include_self=False
+    ),
 }
 
 
@@ -150,7 +181,10 @@ WRITERS = {
 def test_an_index_out_of_range_raises_before_anything_is_written(name, bad, count):
     x, index = torch.zeros(3), torch.zeros(count, dtype=torch.int64)
     index[-1] = bad
-    with pytest.raises((IndexError, RuntimeError), match=f"out of (bounds|range).*{bad}|{bad} is out of bounds"):
+    with pytest.raises(
+        (IndexError, RuntimeError),
+        match=f"out of (bounds|range).*{bad}|{bad} is out of bounds",
+    ):
         WRITERS[name](x, index)
     assert not x.any()
 
@@ -159,18 +193,28 @@ def test_take_and_put_count_in_row_major_order_whatever_the_layout():
     x = torch.arange(6).view(2, 3).t()
     index = torch.tensor([[1, -1], [2, 0]])
     assert x.take(index).tolist() == [[3, 5], [1, 0]]
-    assert x.put_(index, torch.tensor([10, 20, 30, 40])).tolist() == [[40, 10], [30, 4], [2, 20]]
+    assert x.put_(index, torch.tensor([10, 20, 30, 40])).tolist() == [
+        [40, 10],
+        [30, 4],
+        [2, 20],
+    ]
 
 
 def test_take_along_dim_broadcasts(rng):
     x, index = rng.normal(size=(3, 1, 5)), rng.integers(-5, 5, (1, 4, 2))
-    assert_same(torch.tensor(x).take_along_dim(torch.tensor(index), 2), np.take_along_axis(x, index, 2))
+    assert_same(
+        torch.tensor(x).take_along_dim(torch.tensor(index), 2),
+        np.take_along_axis(x, index, 2),
+    )
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (63,), (64,), (5, 13), (3, 129, 500)])
 @pytest.mark.parametrize("density", [0, 0.01, 0.5, 1])
 def test_masks_agree_with_numpy(rng, shape, density):
-    x, mask = np.asarray(rng.normal(size=shape)), np.asarray(rng.random(shape) < density)
+    x, mask = (
+        np.asarray(rng.normal(size=shape)),
+        np.asarray(rng.random(shape) < density),
+    )
     source = rng.normal(size=x.size + 1)
     scattered = x.copy()
     scattered[mask] = source[: mask.sum()]
@@ -180,11 +224,15 @@ def test_masks_agree_with_numpy(rng, shape, density):
     assert_same(ours.masked_scatter(our_mask, torch.tensor(source)), scattered)
     assert_same((ours * our_mask).nonzero(), np.argwhere(mask))
     for columns in (torch.where(our_mask), our_mask.nonzero(as_tuple=True)):
-        assert [column.tolist() for column in columns] == [c.tolist() for c in np.atleast_1d(mask).nonzero()]
+        assert [column.tolist() for column in columns] == [
+            c.tolist() for c in np.atleast_1d(mask).nonzero()
+        ]
 
 
 def test_masked_scatter_needs_enough_values():
-    with pytest.raises(RuntimeError, match="Number of elements of source < number of ones in mask"):
+    with pytest.raises(
+        RuntimeError, match="Number of elements of source < number of ones in mask"
+    ):
         torch.zeros(3).masked_scatter_(torch.ones(3, dtype=torch.bool), torch.ones(2))
 
 
@@ -194,7 +242,10 @@ def test_nonzero_static_cuts_or_pads():
     assert x.nonzero_static(size=3, fill_value=9).tolist() == [[1], [2], [9]]
 
 
-@pytest.mark.parametrize(("repeats", "dim"), [(2, None), (0, 0), (3, -1), ([2], 1), ([2, 0, 1], 1), ([1, 3], 0)])
+@pytest.mark.parametrize(
+    ("repeats", "dim"),
+    [(2, None), (0, 0), (3, -1), ([2], 1), ([2, 0, 1], 1), ([1, 3], 0)],
+)
 def test_repeat_interleave_agrees_with_numpy(repeats, dim):
     x = np.arange(6).reshape(2, 3)
     ours = repeats if isinstance(repeats, int) else torch.tensor(repeats)
@@ -218,7 +269,9 @@ def test_one_hot_marks_each_class():
 def test_embedding_gradients_skip_padding_and_can_scale_by_frequency():
     weight = torch.zeros(4, 1, requires_grad=True)
     indices = torch.tensor([[0, 1, 1], [1, 2, 2]])
-    assert torch.autograd.grad(torch.embedding(weight, indices, 2).sum(), weight)[0].tolist() == [[1], [3], [0], [0]]
+    assert torch.autograd.grad(torch.embedding(weight, indices, 2).sum(), weight)[
+        0
+    ].tolist() == [[1], [3], [0], [0]]
     scaled = torch.embedding(weight, indices, -1, True)
     assert torch.autograd.grad(scaled.sum(), weight)[0].tolist() == [[1], [1], [1], [0]]
     with pytest.raises(IndexError, match="index out of range in self"):
@@ -231,12 +284,17 @@ def test_embedding_renorm_shrinks_only_the_long_rows_that_are_named():
     np.testing.assert_allclose(weight.numpy(), [[0.6, 0.8], [0.3, 0.4], [6, 8]], 1e-6)
 
 
-@pytest.mark.parametrize(("mode", "reducer"), enumerate([np.sum, np.mean, np.max]))
+@pytest.mark.parametrize(("mode", "reducer"), [(0, np.sum), (1, np.mean), (2, np.max)])
 def test_embedding_bag_reduces_each_bag_without_its_padding(rng, mode, reducer):
     weight = rng.normal(size=(5, 3))
     indices, offsets = torch.tensor([0, 1, 4, 4, 2, 3, 2]), torch.tensor([0, 3, 3, 4])
-    result = torch.embedding_bag(torch.tensor(weight), indices, offsets, False, mode, False, None, False, -1)[0]
-    expected = [reducer(weight[bag], 0) if bag else np.zeros(3) for bag in ([0, 1], [], [], [2, 3, 2])]
+    result = torch.embedding_bag(
+        torch.tensor(weight), indices, offsets, False, mode, False, None, False, -1
+    )[0]
+    expected = [
+        reducer(weight[bag], 0) if bag else np.zeros(3)
+        for bag in ([0, 1], [], [], [2, 3, 2])
+    ]
     np.testing.assert_allclose(result.numpy(), expected, 1e-14)
 
 
@@ -256,23 +314,35 @@ DIFFERENTIABLE = {
     "scatter_add": lambda x, y: x.scatter_add(0, ALONG, y),
     "take and put": lambda x, y: x.put(ALONG, y.take(ALONG + 3), accumulate=True),
     "masks": lambda x, y: x.masked_scatter(MASK, y).masked_select(MASK[:, None]),
-    "repeat_interleave": lambda x, y: x.repeat_interleave(ROWS, 0) * y.repeat_interleave(4, 0)[:4],
+    "repeat_interleave": lambda x, y: (
+        x.repeat_interleave(ROWS, 0) * y.repeat_interleave(4, 0)[:4]
+    ),
     "embedding": lambda x, y: torch.embedding(x, ALONG) * y[0],
-    "embedding_bag": lambda x, y: torch.embedding_bag(x, ROWS, torch.tensor([0, 2]), per_sample_weights=y[0])[0],
-    "embedding_bag max": lambda x, y: torch.embedding_bag(x * y, ROWS, torch.tensor([0, 3]), mode=2)[0],
+    "embedding_bag": lambda x, y: torch.embedding_bag(
+        x, ROWS, torch.tensor([0, 2]), per_sample_weights=y[0]
+    )[0],
+    "embedding_bag max": lambda x, y: torch.embedding_bag(
+        x * y, ROWS, torch.tensor([0, 3]), mode=2
+    )[0],
 }
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_gradients_agree_with_finite_differences(rng, name):
-    inputs = tuple(torch.tensor(rng.normal(size=(3, 3)), requires_grad=True) for _ in range(2))
+    inputs = tuple(
+        torch.tensor(rng.normal(size=(3, 3)), requires_grad=True) for _ in range(2)
+    )
     assert torch.autograd.gradcheck(DIFFERENTIABLE[name], inputs)
-    assert torch.autograd.gradgradcheck(lambda x, y: DIFFERENTIABLE[name](x, y).sin(), inputs)
+    assert torch.autograd.gradgradcheck(
+        lambda x, y: DIFFERENTIABLE[name](x, y).sin(), inputs
+    )
 
 
 @pytest.mark.parametrize("reduce", REDUCERS)
 @pytest.mark.parametrize("include_self", [True, False])
-def test_scatter_reduce_gradients_agree_with_finite_differences(rng, reduce, include_self):
+def test_scatter_reduce_gradients_agree_with_finite_differences(
+    rng, reduce, include_self
+):
     x, src = rng.normal(size=5), rng.normal(size=9)
     if reduce == "prod":
         x[0] = src[2] = src[4] = src[5] = 0

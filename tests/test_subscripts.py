@@ -31,20 +31,36 @@ def random_subscript(rng, shape):
     items, dim, has_ellipsis = [], 0, False
     while dim < len(shape) and (has_ellipsis or rng.random() < 0.9):
         size = shape[dim]
-        kind = rng.choice(["slice", "none", "ellipsis", *(["array", "array", "mask"] if is_advanced else ["int"])])
+        kind = rng.choice(
+            [
+                "slice",
+                "none",
+                "ellipsis",
+                *(["array", "array", "mask"] if is_advanced else ["int"]),
+            ]
+        )
         if kind == "none":
             items.append(None)
         elif kind == "ellipsis" and not has_ellipsis:
             items.append(...)
             dim, has_ellipsis = rng.randint(dim + 1, len(shape)), True
-        elif kind == "mask" and np.prod(covered := shape[dim : dim + rng.randint(1, 2)]) >= length:
-            items.append(draw.permutation(np.arange(np.prod(covered)) < length).reshape(covered))
+        elif (
+            kind == "mask"
+            and np.prod(covered := shape[dim : dim + rng.randint(1, 2)]) >= length
+        ):
+            items.append(
+                draw.permutation(np.arange(np.prod(covered)) < length).reshape(covered)
+            )
             dim += len(covered)
         else:
             if kind == "int" and size:
                 items.append(rng.randrange(-size, size))
             elif kind == "array" and size:
-                items.append(draw.integers(-size, size, rng.choice([(length,), (1,), (2, 1), (2, length)])))
+                items.append(
+                    draw.integers(
+                        -size, size, rng.choice([(length,), (1,), (2, 1), (2, length)])
+                    )
+                )
             else:
                 items.append(random_slice(rng, size))
             dim += 1
@@ -66,13 +82,21 @@ def in_any_form(rng, item):
 def random_case(seed):
     """Equal arrays in some layout, and the same subscript for each."""
     rng = random.Random(seed)
-    shape = [rng.choice([0, 1, 2, 3, 3, 4, 4, 5, 5, 17]) for _ in range(rng.randint(0, 4))]
+    shape = [
+        rng.choice([0, 1, 2, 3, 3, 4, 4, 5, 5, 17]) for _ in range(rng.randint(0, 4))
+    ]
     array, tensor = numbered(*shape)
     order = rng.sample(range(len(shape)), len(shape))
     steps = (*(slice(None, None, rng.choice([1, 1, 2, -1])) for _ in shape), ...)
     array, tensor = array.transpose(order)[steps], tensor.permute(order)[steps]
     subscript = random_subscript(rng, array.shape)
-    return rng, array, tensor, subscript, tuple(in_any_form(rng, item) for item in subscript)
+    return (
+        rng,
+        array,
+        tensor,
+        subscript,
+        tuple(in_any_form(rng, item) for item in subscript),
+    )
 
 
 def test_random_subscripts_read_what_numpy_reads():
@@ -85,7 +109,9 @@ def test_random_subscripts_assign_what_numpy_assigns():
     for seed in range(1500):
         rng, array, tensor, subscript, ours = random_case(seed)
         shape = np.shape(array[subscript])
-        shape = [rng.choice([size, size, 1]) for size in shape[rng.randint(0, len(shape)) :]]
+        shape = [
+            rng.choice([size, size, 1]) for size in shape[rng.randint(0, len(shape)) :]
+        ]
         values = -1 - numbered(*shape)[0]
 
         array[subscript] = values
@@ -108,7 +134,19 @@ def test_random_subscripts_send_gradients_to_the_elements_they_read():
 
 
 @pytest.mark.parametrize(
-    "subscript", [1, -1, np.int16(1), np.array(1), torch.tensor(1), slice(None), slice(None, None, -2), None, ..., ()]
+    "subscript",
+    [
+        1,
+        -1,
+        np.int16(1),
+        np.array(1),
+        torch.tensor(1),
+        slice(None),
+        slice(None, None, -2),
+        None,
+        ...,
+        (),
+    ],
 )
 def test_basic_subscripts_give_a_new_view(subscript):
     x = torch.zeros(3, 2)
@@ -119,7 +157,10 @@ def test_basic_subscripts_give_a_new_view(subscript):
     assert x.sum() == view.numel()
 
 
-@pytest.mark.parametrize("subscript", [True, False, np.True_, [0, 2], [], range(0, 3, 2), [True, False, True], ((0, 1),)])
+@pytest.mark.parametrize(
+    "subscript",
+    [True, False, np.True_, [0, 2], [], range(0, 3, 2), [True, False, True], ((0, 1),)],
+)
 def test_other_subscripts_copy(subscript):
     array, x = numbered(3, 2)
     result = x[subscript]
@@ -141,7 +182,10 @@ def test_a_list_of_sequences_is_read_as_a_tuple_with_a_warning():
 
 def test_a_byte_tensor_is_a_mask_with_a_warning():
     with pytest.warns(UserWarning, match="uint8"):
-        assert torch.arange(3)[torch.tensor([2, 0, 1], dtype=torch.uint8)].tolist() == [0, 2]
+        assert torch.arange(3)[torch.tensor([2, 0, 1], dtype=torch.uint8)].tolist() == [
+            0,
+            2,
+        ]
 
 
 @pytest.mark.parametrize(
@@ -149,13 +193,29 @@ def test_a_byte_tensor_is_a_mask_with_a_warning():
     [
         (3, IndexError, "index 3 is out of bounds for dimension 0 with size 3"),
         ((0, -5), IndexError, "index -5 is out of bounds for dimension 1 with size 4"),
-        ((..., [0, 4]), IndexError, "index 4 is out of bounds for dimension 1 with size 4"),
+        (
+            (..., [0, 4]),
+            IndexError,
+            "index 4 is out of bounds for dimension 1 with size 4",
+        ),
         ([0, -(2**63)], IndexError, "out of bounds"),
         (([0, 1], [0, 2**63 - 1]), IndexError, "out of bounds"),
         ((0, 0, 0), IndexError, "too many indices for tensor of dimension 2"),
-        (([0, 1], [0, 1, 2]), IndexError, r"could not be broadcast together with shapes \[2\], \[3\]"),
-        ([True, False], IndexError, r"The shape of the mask \[2\] at index 0 does not match"),
-        (torch.ones(1), IndexError, "tensors used as indices must be long, int, byte or bool"),
+        (
+            ([0, 1], [0, 1, 2]),
+            IndexError,
+            r"could not be broadcast together with shapes \[2\], \[3\]",
+        ),
+        (
+            [True, False],
+            IndexError,
+            r"The shape of the mask \[2\] at index 0 does not match",
+        ),
+        (
+            torch.ones(1),
+            IndexError,
+            "tensors used as indices must be long, int, byte or bool",
+        ),
         (1.0, IndexError, "valid indices .got float"),
         ("a", IndexError, "valid indices .got str"),
         (slice(None, None, 0), ValueError, "slice step cannot be zero"),
@@ -174,7 +234,13 @@ def test_a_bad_subscript_raises_and_writes_nothing(subscript, error, message):
 
 @pytest.mark.parametrize("subscript", [slice(0, 2), [0, 1]])
 def test_assignment_takes_sequences_and_ignores_leading_ones(subscript):
-    for value in ([4, 5], (4.0, 5.0), np.array([4, 5]), range(4, 6), torch.tensor([[[4.0, 5.0]]])):
+    for value in (
+        [4, 5],
+        (4.0, 5.0),
+        np.array([4, 5]),
+        range(4, 6),
+        torch.tensor([[[4.0, 5.0]]]),
+    ):
         x = torch.zeros(3)
         x[subscript] = value
         assert x.tolist() == [4, 5, 0]
@@ -213,7 +279,10 @@ def test_assignment_reads_overlapping_operands_as_they_were():
     assert x.tolist() == [99, 99, 99, 99, 99, 0]
 
 
-@pytest.mark.parametrize("subscript", [1, (slice(None, None, -2), 0), [2, 0], ([0, 1], [1, 0]), [True, False, True]])
+@pytest.mark.parametrize(
+    "subscript",
+    [1, (slice(None, None, -2), 0), [2, 0], ([0, 1], [1, 0]), [True, False, True]],
+)
 @pytest.mark.parametrize("broadcasts", [False, True])
 def test_assignment_is_differentiable_twice(subscript, broadcasts):
     def assigned(x, value):
@@ -222,7 +291,11 @@ def test_assignment_is_differentiable_twice(subscript, broadcasts):
         return y * y
 
     x = torch.randn(3, 2, dtype=torch.float64, requires_grad=True)
-    value = torch.randn(() if broadcasts else x[subscript].shape, dtype=torch.float64, requires_grad=True)
+    value = torch.randn(
+        () if broadcasts else x[subscript].shape,
+        dtype=torch.float64,
+        requires_grad=True,
+    )
     assert torch.autograd.gradcheck(assigned, (x, value))
     assert torch.autograd.gradgradcheck(assigned, (x, value))
 
