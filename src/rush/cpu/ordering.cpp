@@ -13,6 +13,8 @@ namespace {
 
 /// Up to this length, comparing every pair without a branch costs less than the tables of a radix sort.
 constexpr int64_t kMaxRanked = 32;
+/// Up to this many of a row's first elements are found by insertion.
+constexpr int64_t kMaxInserted = 8;
 /// From this length, three passes over larger tables beat four.
 constexpr int64_t kMinForWideDigits = 4096;
 
@@ -140,6 +142,23 @@ void select_first(const SortKey* keys, int64_t count, int64_t k, int64_t* positi
   }
 }
 
+/// The first `k` positions in sorted order. Most keys only meet the last of those that lead so far.
+void insert_first(const SortKey* keys, int64_t count, int64_t k, int64_t* positions) {
+  SortKey leaders[kMaxInserted];
+  const auto insert = [&](int64_t i, int64_t place) {
+    for (; place > 0 && keys[i] < leaders[place - 1]; --place) {
+      leaders[place] = leaders[place - 1];
+      positions[place] = positions[place - 1];
+    }
+    leaders[place] = keys[i];
+    positions[place] = i;
+  };
+  for (int64_t i = 0; i < k; ++i) insert(i, i);
+  for (int64_t i = k; i < count; ++i) {
+    if (keys[i] < leaders[k - 1]) insert(i, k - 1);
+  }
+}
+
 /// The first key of a block of packed floats, whose length is a multiple of 16.
 template <bool kDescending>
 SortKey first_float_key(const float* block, int64_t count) {
@@ -253,7 +272,8 @@ const int64_t* RowSorter::first_positions(const Row& row) {
 }
 
 void RowSorter::sort_first(int64_t count) {
-  if (2 * k_ <= count && count > kMaxRanked / 2) {
+  if (k_ <= kMaxInserted && 3 * k_ <= count) return insert_first(keys_, count, k_, positions_);
+  if (2 * k_ <= count && count > kMaxRanked) {
     select_first(keys_, count, k_, positions_, spare_);
     count = k_;
   } else {

@@ -13,6 +13,8 @@ namespace {
 
 /// A longer slice stays a dimension of the walk, which threads can share.
 constexpr int64_t kMaxSliceWidth = 16384;
+/// Finding the best order for no more elements than these takes longer than visiting them.
+constexpr int64_t kFewElements = 4096;
 /// Slices sit at addresses that the processor cannot predict, so each is requested this many turns ahead.
 constexpr int64_t kPrefetchDistance = 4;
 
@@ -150,7 +152,7 @@ class Walk {
         step_(selection.step * itemsize_) {}
 
   /// Visits the elements in any order, on any thread.
-  void read(RunLoop loop) { run(loop, false); }
+  void read(RunLoop loop) { run(loop, checked_numel(sizes_) <= kFewElements); }
 
   /// Visits the values that go to one element in row-major order. Threads divide a dimension along which the indexed
   /// tensor has a stride, so no two of them meet.
