@@ -12,7 +12,7 @@ namespace rush::cpu {
 namespace {
 
 /// Up to this length, comparing every pair without a branch costs less than the tables of a radix sort.
-constexpr int64_t kMaxRanked = 32;
+constexpr int64_t kMaxRanked = 112;
 /// Up to this many of a row's first elements are found by insertion.
 constexpr int64_t kMaxInserted = 8;
 /// From this length, three passes over larger tables beat four.
@@ -63,19 +63,27 @@ struct KeyRange {
   SortKey high = 0;
 };
 
-void sort_by_ranks(const SortKey* keys, int64_t* positions, int64_t count) {
-  SortKey own_keys[kMaxRanked];
-  int64_t given[kMaxRanked];
-  for (int64_t i = 0; i < count; ++i) {
-    given[i] = positions[i];
-    own_keys[i] = keys[positions[i]];
+/// Sorts a few words by their upper halves, into `spare`. A word's place is the number of smaller ones.
+uint64_t* rank_sort(const uint64_t* words, int64_t count, uint64_t* spare) {
+  using Ints = int32_t __attribute__((vector_size(16)));
+  const auto key_of = [](uint64_t word) { return static_cast<int32_t>((word >> 32) ^ 0x80000000); };
+  uint8_t ties[kMaxRanked] = {};
+  alignas(Ints) int32_t keys[kMaxRanked + 8];
+  for (int64_t i = 0; i < count; ++i) keys[i] = key_of(words[i]);
+  std::fill_n(keys + count, 8, 0);
+  for (int64_t first = 0; first < count; first += 8) {
+    Ints own[2];
+    std::memcpy(own, keys + first, sizeof(own));
+    Ints ranks[2] = {};
+    for (int64_t j = 0; j < count; ++j) {
+      ranks[0] -= own[0] > keys[j];
+      ranks[1] -= own[1] > keys[j];
+    }
+    int32_t places[8];
+    std::memcpy(places, ranks, sizeof(places));
+    for (int64_t i = 0; i < 8 && first + i < count; ++i) spare[places[i] + ties[places[i]]++] = words[first + i];
   }
-  for (int64_t i = 0; i < count; ++i) {
-    int64_t rank = 0;
-    for (int64_t j = 0; j < i; ++j) rank += own_keys[j] <= own_keys[i] ? 1 : 0;
-    for (int64_t j = i + 1; j < count; ++j) rank += own_keys[j] < own_keys[i] ? 1 : 0;
-    positions[rank] = given[i];
-  }
+  return spare;
 }
 
 /// Sorts words by their upper halves, lowest digit first. Returns whichever of the two buffers holds the result.
@@ -134,6 +142,10 @@ RankedKey key_of_rank(const SortKey* keys, int64_t count, int64_t rank, SortKey*
 
 /// The positions that sorting would put first, in their own order.
 void select_first(const SortKey* keys, int64_t count, int64_t k, int64_t* positions, SortKey* spare) {
+  if (k == 1) {
+    *positions = std::min_element(keys, keys + count) - keys;
+    return;
+  }
   auto [last, ties_left] = key_of_rank(keys, count, k - 1, spare);
   for (int64_t i = 0, found = 0; found < k; ++i) {
     positions[found] = i;
@@ -208,7 +220,7 @@ NanTest::NanTest(DType dtype)
     : last_number_(is_floating(dtype) ? sign_bit(dtype) + infinity_bits(dtype) : UINT64_MAX) {}
 
 void sort_positions(const SortKey* keys, int64_t* positions, int64_t count, SortKey* spare) {
-  if (count <= kMaxRanked) return sort_by_ranks(keys, positions, count);
+  if (count < 2) return;
   KeyRange range;
   for (int64_t i = 0; i < count; ++i) range.include(keys[positions[i]]);
   if (range.low == range.high) return;
@@ -218,8 +230,9 @@ void sort_positions(const SortKey* keys, int64_t* positions, int64_t count, Sort
   const auto leading_bits = [&](int64_t i) { return (keys[positions[i]] - range.low) >> shift; };
   auto* words = reinterpret_cast<uint64_t*>(positions);
   for (int64_t i = 0; i < count; ++i) words[i] |= leading_bits(i) << 32;
-  const uint64_t* sorted =
-      count < kMinForWideDigits ? radix_sort<8>(words, count, spare) : radix_sort<11>(words, count, spare);
+  const uint64_t* sorted = count <= kMaxRanked         ? rank_sort(words, count, spare)
+                           : count < kMinForWideDigits ? radix_sort<8>(words, count, spare)
+                                                       : radix_sort<11>(words, count, spare);
   if (shift == 0) {
     for (int64_t i = 0; i < count; ++i) words[i] = sorted[i] & UINT32_MAX;
     return;
@@ -234,6 +247,12 @@ void sort_positions(const SortKey* keys, int64_t* positions, int64_t count, Sort
 }
 
 int64_t position_of_rank(const SortKey* keys, int64_t count, int64_t rank, SortKey* spare) {
+  if (count <= kMaxRanked / 2) {
+    int64_t order[kMaxRanked / 2];
+    for (int64_t i = 0; i < count; ++i) order[i] = i;
+    sort_positions(keys, order, count, spare);
+    return order[rank];
+  }
   auto [key, ties_before] = key_of_rank(keys, count, rank, spare);
   int64_t position = 0;
   while (keys[position] != key || ties_before-- > 0) ++position;
@@ -242,7 +261,7 @@ int64_t position_of_rank(const SortKey* keys, int64_t count, int64_t rank, SortK
 
 RowSorter::RowSorter(int64_t count, int64_t k, bool descending) : k_(k), descending_(descending) {
   int64_t capacity = count;
-  if (count >= 64 * k && count >= 256) {
+  if (count >= 64 * k) {
     // This balances the number of blocks against the number of elements in k of them.
     block_ = std::max<int64_t>(16, int64_t{1} << (std::bit_width(static_cast<uint64_t>(count / k)) / 2));
     capacity = std::max(count / block_ + 1, k * block_);
@@ -273,7 +292,7 @@ const int64_t* RowSorter::first_positions(const Row& row) {
 
 void RowSorter::sort_first(int64_t count) {
   if (k_ <= kMaxInserted && 3 * k_ <= count) return insert_first(keys_, count, k_, positions_);
-  if (2 * k_ <= count && count > kMaxRanked) {
+  if (2 * k_ <= count && count > kMaxRanked / 2) {
     select_first(keys_, count, k_, positions_, spare_);
     count = k_;
   } else {
