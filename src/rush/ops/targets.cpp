@@ -26,10 +26,8 @@ void check_writable(const Tensor& target) {
 bool check_target(const Operator& op, const Tensor& target, IntSpan sizes, DType dtype) {
   check(can_cast(dtype, target.dtype()), "result type {} can't be cast to the desired output type {}", dtype,
         target.dtype());
-  if (target.sizes() == sizes) {
-    check_writable(target);
-    return false;
-  }
+  check_writable(target);
+  if (target.sizes() == sizes) return false;
   check(op.variant == Variant::Out, "output with shape {} doesn't match the broadcast shape {}", target.sizes(), sizes);
   if (target.numel() != 0) {
     warn(
