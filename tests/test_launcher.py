@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import venv
 from pathlib import Path
 
 import pytest
@@ -18,13 +19,13 @@ LAUNCHER = ("-m", "rushlight", "run")
 def python(tmp_path):
     """Runs the interpreter in a scratch folder, with the files given."""
 
-    def run(*arguments, files=None, path=(), **options):
+    def run(*arguments, files=None, path=(), interpreter=sys.executable, **options):
         for name, text in (files or {}).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
         folders = [*(str(tmp_path / folder) for folder in path), str(Path(rushlight.__file__).parents[1])]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
-        command = [sys.executable, *arguments]
+        command = [interpreter, *arguments]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, **options)
 
     return run
@@ -191,6 +192,45 @@ def test_every_placeholder_imports_as_a_class_and_refuses_to_be_used(launched):
                 else:
                     raise AssertionError(name)
     """)
+
+
+def test_alias_serves_plain_python_and_lists_its_files_for_pip(python, tmp_path):
+    venv.create(tmp_path / "env")
+    own = {"interpreter": tmp_path / "env/bin/python"}
+    code = """
+import importlib.metadata as metadata
+print(metadata.version("torch"), all(file.locate().is_file() for file in metadata.files("torch")))
+import torch.nn
+print(torch.__name__, torch.nn.Linear.__module__)
+"""
+    for _ in range(2):
+        assert python("-m", "rushlight", "alias", **own).returncode == 0
+        assert python("-c", code, **own).stdout.split() == ["2.13.0", "True", "rushlight", "torch.nn.modules.linear"]
+
+    done = python("-m", "rushlight", "alias", files={"other/torch.py": ""}, path=["other"], **own)
+    assert done.returncode == 1
+    assert "PyTorch is installed" in done.stderr
+
+
+def test_check_lists_what_is_lacking_without_running_anything(python):
+    program = """\
+        import torch.nn.functional as F
+        from torch import nn, unheard_of
+        raise SystemExit(9)
+        F.relu(nn.Linear(1, 1).weight), F.absent.deeper, other.torch.absent
+        nn.DataParallel
+        nn.assigned = 1
+    """
+    files = {"project/model.py": program, "project/.cache/old.py": "import torch.absent", "fine.py": "import torch"}
+    assert outcome(python("-m", "rushlight", "check", "project", files=files)) == (
+        1,
+        "project/model.py:2: torch.unheard_of is missing\n"
+        "project/model.py:4: torch.nn.functional.absent is missing\n"
+        "project/model.py:5: torch.nn.DataParallel can be imported, but not used\n",
+        "",
+    )
+    assert python("-m", "rushlight", "check", "fine.py").returncode == 0
+    assert python("-m", "rushlight", "check", "nowhere").returncode == 2
 
 
 def test_the_version_compares_as_a_version():

@@ -13,17 +13,21 @@ if TYPE_CHECKING:
 
 USAGE = """\
 usage: rushlight run [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
+       rushlight alias
+       rushlight check PATH...
        rushlight --version
 
 run    Does what `python` does with the same arguments, except that `import torch` gives Rushlight,
-       in the program and in the Python processes that it starts."""
+       in the program and in the Python processes that it starts.
+alias  Makes `torch` in this environment load Rushlight, for plain `python` and for pip.
+check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks."""
 
 
 def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] = ()) -> int:
     """Returns the exit status. `run` does not return, because the program takes this process's place."""
     # Everything after `run` is Python's to parse, and importing argparse would delay every launch.
     match list(sys.argv[1:] if arguments is None else arguments):
-        case ["-h" | "--help"] | ["run", "-h" | "--help"]:
+        case ["-h" | "--help"] | [_, "-h" | "--help"]:
             print(USAGE)
             return 0
         case ["-V" | "--version"]:
@@ -31,7 +35,15 @@ def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] =
             return 0
         case ["run", *python_arguments]:
             return _run([*python_options, *python_arguments])
-        case [unknown, *_]:
+        case ["alias"]:
+            from rushlight.compat import alias
+
+            return alias.main()
+        case ["check", path, *paths]:
+            from rushlight.compat import check
+
+            return check.main([path, *paths])
+        case [unknown, *_] if unknown not in ("alias", "check"):
             print(f"rushlight: unknown command {unknown!r}", file=sys.stderr)
     print(USAGE, file=sys.stderr)
     return 2

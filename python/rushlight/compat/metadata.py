@@ -10,7 +10,7 @@ from typing import Any
 
 from rushlight import version
 
-_FILES = {
+FILES = {
     "METADATA": (
         f"Metadata-Version: 2.1\nName: torch\nVersion: {version.__version__}\n"
         f"Summary: An alias for Rushlight {version.rushlight}\n"
@@ -21,7 +21,7 @@ _FILES = {
 
 class TorchAlias(Distribution):
     def read_text(self, filename: str) -> str | None:
-        return _FILES.get(filename)
+        return FILES.get(filename)
 
     def locate_file(self, path: Any) -> Path:
         return Path(__file__).parents[2] / path
