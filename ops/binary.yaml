@@ -241,6 +241,9 @@
     - NextafterFloat16 on floating
     - NextafterBFloat16 on floating
   choose: choose_nextafter
+  derivative:
+    self: where(self == other, 0, grad)
+    other: zeros_alike(grad)
 
 - func: ldexp.Tensor(Tensor self, Tensor other) -> Tensor
   variants: function, method, inplace, out

@@ -248,7 +248,7 @@
 - func: masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor
   variants: function, method, inplace, out
   out: Tensor_out
-  check: check_masked_fill(mask, value)
+  check: check_masked_fill
   formula: MaskedFill on bool, integer, floating, complex -> self
   derivative:
     self: masked_fill(grad, mask, 0)

@@ -9,7 +9,6 @@
 
 - func: special_erfcx(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: Erfcx on floating -> float
   derivative:
     self: grad * 2 * (self * result - std::numbers::inv_sqrtpi)
@@ -17,27 +16,27 @@
 - func: erfinv(Tensor self) -> Tensor
   variants: function, method, inplace, out
   aliases: special_erfinv
-  formula: Erfinv on floating -> float
+  formula:
+    - Erfinv on floating -> float
+    - RoughErfinv on floating -> float
+  choose: choose_erfinv
   derivative:
     self: grad / erf_slope(result)
 
 - func: special_ndtr(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: Ndtr on floating -> float
   derivative:
     self: grad * exp(-0.5 * self * self) / kRootOfTwoPi
 
 - func: special_ndtri(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: Ndtri on floating -> float
   derivative:
     self: grad * exp(0.5 * result * result) * kRootOfTwoPi
 
 - func: special_log_ndtr(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: LogNdtr on floating -> float
   derivative:
     self: grad * (2 / kRootOfTwoPi) / special_erfcx(self / -std::numbers::sqrt2)
@@ -54,14 +53,12 @@
 
 - func: special_entr(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: Entr on floating -> float
   derivative:
     self: grad * (-1 - log(self))
 
 - func: special_xlog1py(Tensor self, Tensor other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Xlog1py on floating -> float
   derivative:
     self: where((self == 0) & (other <= -1), 0, special_xlog1py(grad, other))
@@ -69,21 +66,18 @@
 
 - func: special_xlog1py.self_scalar(Scalar self, Tensor other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Xlog1py on floating -> float
   derivative:
     other: grad * self / (other + 1)
 
 - func: special_xlog1py.other_scalar(Tensor self, Scalar other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Xlog1py on floating -> float
   derivative:
     self: "other.real() > -1 ? special_xlog1py(grad, other) : where(self == 0, 0, special_xlog1py(grad, other))"
 
 - func: special_round(Tensor self, *, int decimals=0) -> Tensor
   variants: function, out
-  python_module: special
   composite: "decimals == 0 ? round(self) : round(self, decimals)"
 
 - func: lgamma(Tensor self) -> Tensor
@@ -120,21 +114,18 @@
 
 - func: special_zeta(Tensor self, Tensor other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Zeta on floating -> float
   derivative:
     other: -grad * self * special_zeta(self + 1, other)
 
 - func: special_zeta.self_scalar(Scalar self, Tensor other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Zeta on floating -> float
   derivative:
     other: -grad * self * special_zeta(self.to_double() + 1, other)
 
 - func: special_zeta.other_scalar(Tensor self, Scalar other) -> Tensor
   variants: function, out
-  python_module: special
   formula: Zeta on floating -> float
 
 - func: igamma(Tensor self, Tensor other) -> Tensor
@@ -160,21 +151,18 @@
 
 - func: special_i0e(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: ScaledBesselI0 on floating -> float
   derivative:
     self: grad * (special_i1e(self) - sign(self) * result)
 
 - func: special_i1(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselI1 on floating -> float
   derivative:
     self: grad * (i0(self) - bessel_ratio(result, self))
 
 - func: special_i1e(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: ScaledBesselI1 on floating -> float
   derivative:
     self: grad * (special_i0e(self) - bessel_ratio(result, self) - sign(self) * result)
@@ -182,157 +170,241 @@
 # As in PyTorch, the rest have no gradients.
 - func: special_modified_bessel_i0(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselI0 on floating -> float
   derivative: none
 
 - func: special_modified_bessel_i1(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselI1 on floating -> float
   derivative: none
 
 - func: special_modified_bessel_k0(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselK0 on floating -> float
   derivative: none
 
 - func: special_modified_bessel_k1(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselK1 on floating -> float
   derivative: none
 
 - func: special_scaled_modified_bessel_k0(Tensor x) -> Tensor
   variants: function, out
-  python_module: special
   formula: ScaledBesselK0 on floating -> float
   derivative: none
 
 - func: special_scaled_modified_bessel_k1(Tensor x) -> Tensor
   variants: function, out
-  python_module: special
   formula: ScaledBesselK1 on floating -> float
   derivative: none
 
 - func: special_bessel_j0(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselJ0 on floating -> float
   derivative: none
 
 - func: special_bessel_j1(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselJ1 on floating -> float
   derivative: none
 
 - func: special_bessel_y0(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselY0 on floating -> float
   derivative: none
 
 - func: special_bessel_y1(Tensor self) -> Tensor
   variants: function, out
-  python_module: special
   formula: BesselY1 on floating -> float
   derivative: none
 
 - func: special_spherical_bessel_j0(Tensor x) -> Tensor
   variants: function, out
-  python_module: special
   formula: SphericalBesselJ0 on floating -> float
   derivative: none
 
 - func: special_airy_ai(Tensor x) -> Tensor
   variants: function, out
-  python_module: special
   formula: AiryAi on floating -> float
   derivative: none
 
-# Orthogonal polynomials of degree n. Either argument may be a number.
+# Orthogonal polynomials of degree n.
 - func: special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ChebyshevT on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ChebyshevT on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ChebyshevT on floating -> float
   derivative: none
 
 - func: special_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ChebyshevU on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ChebyshevU on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ChebyshevU on floating -> float
   derivative: none
 
 - func: special_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ChebyshevV on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ChebyshevV on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ChebyshevV on floating -> float
   derivative: none
 
 - func: special_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ChebyshevW on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ChebyshevW on floating -> float
+  derivative: none
+
+- func: special_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ChebyshevW on floating -> float
   derivative: none
 
 - func: special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ShiftedChebyshevT on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ShiftedChebyshevT on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ShiftedChebyshevT on floating -> float
   derivative: none
 
 - func: special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ShiftedChebyshevU on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ShiftedChebyshevU on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ShiftedChebyshevU on floating -> float
   derivative: none
 
 - func: special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ShiftedChebyshevV on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ShiftedChebyshevV on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ShiftedChebyshevV on floating -> float
   derivative: none
 
 - func: special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: ShiftedChebyshevW on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: ShiftedChebyshevW on floating -> float
+  derivative: none
+
+- func: special_shifted_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: ShiftedChebyshevW on floating -> float
   derivative: none
 
 - func: special_hermite_polynomial_h(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: HermiteH on floating -> float
+  derivative: none
+
+- func: special_hermite_polynomial_h.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: HermiteH on floating -> float
+  derivative: none
+
+- func: special_hermite_polynomial_h.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: HermiteH on floating -> float
   derivative: none
 
 - func: special_hermite_polynomial_he(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: HermiteHe on floating -> float
+  derivative: none
+
+- func: special_hermite_polynomial_he.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: HermiteHe on floating -> float
+  derivative: none
+
+- func: special_hermite_polynomial_he.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: HermiteHe on floating -> float
   derivative: none
 
 - func: special_laguerre_polynomial_l(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: LaguerreL on floating -> float
+  derivative: none
+
+- func: special_laguerre_polynomial_l.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: LaguerreL on floating -> float
+  derivative: none
+
+- func: special_laguerre_polynomial_l.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: LaguerreL on floating -> float
   derivative: none
 
 - func: special_legendre_polynomial_p(Tensor x, Tensor n) -> Tensor
   variants: function, out
-  python_module: special
-  numbers: true
+  formula: LegendreP on floating -> float
+  derivative: none
+
+- func: special_legendre_polynomial_p.n_scalar(Tensor x, Scalar n) -> Tensor
+  variants: function, out
+  formula: LegendreP on floating -> float
+  derivative: none
+
+- func: special_legendre_polynomial_p.x_scalar(Scalar x, Tensor n) -> Tensor
+  variants: function, out
   formula: LegendreP on floating -> float
   derivative: none

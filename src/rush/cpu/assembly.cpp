@@ -72,7 +72,7 @@ void copy_columns(char* target, int64_t rows, int64_t width, Span<Columns> input
 void copy_strided(char* target, const Tensor& out, const Tensor& input) {
   StridedLoop loop(input.sizes());
   loop.add(target, out.strides(), out.itemsize());
-  loop.add(input.data(), input.strides(), input.itemsize());
+  loop.add_values(input);
   loop.for_each([to = out.dtype(), from = input.dtype()](char* const* data, const int64_t* strides, int64_t count) {
     convert(data[0], to, strides[0], data[1], from, strides[1], count);
   });

@@ -152,6 +152,11 @@ void convert_run(Target target, Source source, int64_t count) {
 void convert(void* target, DType target_dtype, int64_t target_stride, const void* source, DType source_dtype,
              int64_t source_stride, int64_t count) {
   if (count <= 0) return;
+  // Strided copies come here once for each row, which may be short.
+  if (target_dtype == source_dtype && target_stride == source_stride && source_stride == itemsize(source_dtype)) {
+    std::memcpy(target, source, count * source_stride);
+    return;
+  }
   convert_run({static_cast<char*>(target), target_dtype, target_stride},
               {static_cast<const char*>(source), source_dtype, source_stride}, count);
 }

@@ -23,22 +23,24 @@ void convert_elements(const Tensor& target, const Tensor& source) {
   }
   StridedLoop loop(target.sizes());
   loop.add_output(target);
-  loop.add_input(source);
+  loop.add_values(source);
   loop.for_each([&](char* const* data, const int64_t* strides, int64_t count) {
     convert(data[0], target_dtype, strides[0], data[1], source_dtype, strides[1], count);
   });
 }
 
-void negate_in_place(char* element, DType dtype) {
+void negate_in_place(char* element, int64_t stride, int64_t count, DType dtype) {
   const int64_t size = itemsize(dtype);
   if (is_floating(dtype)) {
-    element[size - 1] = static_cast<char>(element[size - 1] ^ 0x80);
+    for (; count > 0; --count, element += stride) element[size - 1] = static_cast<char>(element[size - 1] ^ 0x80);
     return;
   }
-  uint64_t bits = 0;
-  std::memcpy(&bits, element, size);
-  bits = -bits;
-  std::memcpy(element, &bits, size);
+  for (; count > 0; --count, element += stride) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, element, size);
+    bits = -bits;
+    std::memcpy(element, &bits, size);
+  }
 }
 
 /// Conjugates or negates the stored values.
@@ -50,10 +52,8 @@ void apply_lazy_bits(const Tensor& tensor, KeySet bits) {
   StridedLoop loop(tensor.sizes());
   loop.add_output(tensor);
   loop.for_each([&](char* const* data, const int64_t* strides, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      if (flips_real) negate_in_place(data[0] + i * strides[0], part);
-      if (flips_imag) negate_in_place(data[0] + i * strides[0] + itemsize(part), part);
-    }
+    if (flips_real) negate_in_place(data[0], strides[0], count, part);
+    if (flips_imag) negate_in_place(data[0] + itemsize(part), strides[0], count, part);
   });
 }
 

@@ -37,8 +37,9 @@ class Evaluation {
   Evaluation(const ElementwisePlan& plan, const Value* arguments, const Tensor& out)
       : plan_(plan), out_(out), count_(static_cast<int>(plan.formula->operands.size())) {
     const auto dtype = static_cast<int>(plan.compute);
-    loop_ = plan.formula->loops[static_cast<int>(active_isa())]->by_dtype[dtype];
-    if (loop_ == nullptr) loop_ = plan.formula->loops[0]->by_dtype[dtype];
+    // Only the baseline has every loop.
+    for (auto isa = static_cast<int>(active_isa()); loop_ == nullptr; --isa)
+      loop_ = plan.formula->loops[isa]->by_dtype[dtype];
     produced_ = plan.formula->rule == PromotionRule::Predicate ? DType::Bool : plan.compute;
     is_direct_ = plan.is_packed && out.is_contiguous() && out.dtype() == produced_;
     for (int i = 0; i < count_; ++i) {
@@ -60,7 +61,7 @@ class Evaluation {
     StridedLoop loop(out_.sizes());
     loop.add_output(out_);
     for (int i = 0; i < count_; ++i) {
-      if (streams_[i] != nullptr) loop.add_input(*streams_[i]);
+      if (streams_[i] != nullptr) loop.add_values(*streams_[i]);
     }
     loop.for_each(
         [this](char* const* data, const int64_t* strides, int64_t count) { run_blocks(data, strides, count); }, grain);
@@ -136,7 +137,7 @@ class Evaluation {
   const Tensor* streams_[kMaxOperands];
   const ElementwisePlan& plan_;
   const Tensor& out_;
-  ElementwiseLoop loop_;
+  ElementwiseLoop loop_ = nullptr;
   int count_;
   DType produced_;  // What the loop writes.
   bool is_direct_;  // The loop can run over the operands as they are.

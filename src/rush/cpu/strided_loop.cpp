@@ -3,14 +3,30 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "rush/core/memory.h"
+#include "rush/cpu/block_copy.h"
+
 namespace rush::cpu {
 namespace {
 
 constexpr int kMaxOperands = StridedLoop::kMaxOperands;
-// A tile of a transposed operand touches one cache line for each column, and uses all of it over the rows.
-constexpr int64_t kTileColumns = 64;
-constexpr int64_t kTileRows = 32;
 constexpr int64_t kCacheLine = 64;
+/// Fewer elements than this are not worth a call of the body.
+constexpr int64_t kShortRun = 8;
+
+/// A block of the two innermost axes that is visited while it is in cache. Columns lie along the first.
+struct Tile {
+  int64_t rows;
+  int64_t columns;
+};
+// A transposed operand touches one cache line for each column, and uses all of it over the rows.
+constexpr Tile kGatheredTile = {32, 64};
+// A copy frees the tile from the cache's associativity, so its runs can be long enough for memory to stream.
+constexpr Tile kCopiedTile = {64, 256};
+constexpr Tile kSidewaysTile = {kShortRun, 512};
+// Rows up to this length cost less to copy together, this many elements at a time, than to visit one by one.
+constexpr int64_t kJoinedRowLength = 64;
+constexpr int64_t kJoinedElements = 2048;
 
 struct Axis {
   int64_t size;
@@ -64,9 +80,75 @@ class Walk {
     }
   }
 
+  /// Says whether the loop is better visited in tiles, and if so brings the tiles' axes to the front.
+  bool prepare_tiles(const uint8_t* copyable_sizes) {
+    if (axes_.size() < 2 || count_ < kShortRun * kShortRun) return false;
+    if (!prepare_transposed_tiles(copyable_sizes) && !prepare_joined_rows(copyable_sizes) &&
+        !prepare_sideways_tiles()) {
+      return false;
+    }
+    tile_ = {std::min(tile_.rows, axes_[1].size), std::min(tile_.columns, axes_[0].size)};
+    return true;
+  }
+
+  int64_t tile_count() const { return count_ / axes_[0].size / axes_[1].size * tiles_across() * tiles_down(); }
+
+  /// Visits the tiles numbered from `begin` to `end`.
+  void visit_tiles(int64_t begin, int64_t end, StridedLoop::Body body) const {
+    int64_t copy_bytes = 1;
+    for (int64_t i = 0; i < data_.size(); ++i) copy_bytes += copy_size(i);
+    const Scratch<char> copies(copy_bytes);
+    const char* copied_from[kMaxOperands] = {};
+    for (int64_t tile = begin; tile < end; ++tile) {
+      char* data[kMaxOperands];
+      std::copy(data_.begin(), data_.end(), data);
+      const int64_t column = tile % tiles_across() * tile_.columns;
+      const int64_t row = tile / tiles_across() % tiles_down() * tile_.rows;
+      advance(data, 0, column);
+      advance(data, 1, row);
+      for (int64_t d = 2, rest = tile / tiles_across() / tiles_down(); rest > 0; rest /= axes_[d++].size) {
+        advance(data, d, rest % axes_[d].size);
+      }
+      const Tile extent = {std::min(tile_.rows, axes_[1].size - row), std::min(tile_.columns, axes_[0].size - column)};
+      visit_tile(data, extent, copies.data(), copied_from, body);
+    }
+  }
+
+ private:
+  bool prepare_transposed_tiles(const uint8_t* copyable_sizes) {
+    if (axes_[0].size < kShortRun || !find_transposed_axis()) return false;
+    tile_ = kGatheredTile;
+    for (int64_t i = 0; i < data_.size() && axes_[1].size >= kShortRun; ++i) {
+      const uint8_t size = copyable_sizes[i];
+      if (size == 0 || axes_[1].strides[i] != size || std::abs(axes_[0].strides[i]) <= size) continue;
+      copied_sizes_[i] = size;
+      tile_ = kCopiedTile;
+    }
+    return true;
+  }
+
+  /// Short rows become one run if each operand that does not continue from row to row can be copied.
+  bool prepare_joined_rows(const uint8_t* copyable_sizes) {
+    if (axes_[0].size > kJoinedRowLength || axes_[1].size < kShortRun) return false;
+    const auto continues = [&](int64_t i) { return axes_[1].strides[i] == axes_[0].size * axes_[0].strides[i]; };
+    for (int64_t i = 0; i < data_.size(); ++i) {
+      if (!continues(i) && copyable_sizes[i] == 0) return false;
+    }
+    for (int64_t i = 0; i < data_.size(); ++i) copied_sizes_[i] = continues(i) ? 0 : copyable_sizes[i];
+    tile_ = {kJoinedElements / axes_[0].size, axes_[0].size};
+    return true;
+  }
+
+  /// Failing that, very short rows are crossed rather than followed.
+  bool prepare_sideways_tiles() {
+    if (axes_[0].size >= kShortRun || axes_[1].size < 4 * kShortRun) return false;
+    std::swap(axes_[0], axes_[1]);
+    tile_ = kSidewaysTile;
+    return true;
+  }
+
   /// If an operand jumps along the inner axis but is packed along another, makes that one the second and says so.
-  bool prepare_tiles() {
-    if (axes_[0].size < 2 * kTileColumns) return false;
+  bool find_transposed_axis() {
     for (int64_t i = 0; i < data_.size(); ++i) {
       if (std::abs(axes_[0].strides[i]) < kCacheLine) continue;
       for (int64_t d = 1; d < axes_.size(); ++d) {
@@ -79,30 +161,46 @@ class Walk {
     return false;
   }
 
-  /// A band is kTileRows of the second axis, across all of the first.
-  int64_t bands_per_plane() const { return (axes_[1].size + kTileRows - 1) / kTileRows; }
-  int64_t band_count() const { return count_ / axes_[0].size / axes_[1].size * bands_per_plane(); }
+  int64_t tiles_across() const { return (axes_[0].size + tile_.columns - 1) / tile_.columns; }
+  int64_t tiles_down() const { return (axes_[1].size + tile_.rows - 1) / tile_.rows; }
 
-  void visit_band(int64_t band, StridedLoop::Body body) const {
-    char* data[kMaxOperands];
-    std::copy(data_.begin(), data_.end(), data);
-    const int64_t first_row = band % bands_per_plane() * kTileRows;
-    const int64_t rows = std::min(kTileRows, axes_[1].size - first_row);
-    advance(data, 1, first_row);
-    for (int64_t d = 2, rest = band / bands_per_plane(); rest > 0; rest /= axes_[d++].size) {
-      advance(data, d, rest % axes_[d].size);
-    }
-    for (int64_t column = 0; column < axes_[0].size; column += kTileColumns) {
-      for (int64_t row = 0; row < rows; ++row) {
-        body(data, axes_[0].strides, std::min(kTileColumns, axes_[0].size - column));
-        advance(data, 1, 1);
+  /// The distance between the rows of an operand's copy. Long ones are padded, or they would share a few cache sets.
+  int64_t copy_stride(int64_t operand) const {
+    const int64_t bytes = tile_.columns * copied_sizes_[operand];
+    return tile_.columns > kJoinedRowLength && bytes % (8 * kCacheLine) == 0 ? bytes + kCacheLine : bytes;
+  }
+  int64_t copy_size(int64_t operand) const {
+    return (tile_.rows * copy_stride(operand) + kCacheLine - 1) & -kCacheLine;
+  }
+
+  /// `copied_from` remembers which whole tile each copy holds, since a broadcast operand has the same one again and
+  /// again.
+  void visit_tile(char** data, Tile extent, char* copies, const char** copied_from, StridedLoop::Body body) const {
+    const bool is_whole = extent.rows == tile_.rows && extent.columns == tile_.columns;
+    Axis across = axes_[0];
+    Axis down = axes_[1];
+    bool is_one_run = true;
+    for (int64_t i = 0; i < data_.size(); ++i) {
+      if (const int64_t size = copied_sizes_[i]; size != 0) {
+        if (!is_whole || copied_from[i] != data[i]) {
+          copy_block(copies, copy_stride(i), {data[i], extent.rows, extent.columns, down.strides[i], across.strides[i]},
+                     size);
+        }
+        copied_from[i] = is_whole ? data[i] : nullptr;
+        data[i] = copies;
+        across.strides[i] = size;
+        down.strides[i] = copy_stride(i);
+        copies += copy_size(i);
       }
-      advance(data, 1, -rows);
-      advance(data, 0, kTileColumns);
+      is_one_run &= down.strides[i] == extent.columns * across.strides[i];
+    }
+    if (is_one_run) return body(data, across.strides, extent.rows * extent.columns);
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      body(data, across.strides, extent.columns);
+      for (int64_t i = 0; i < data_.size(); ++i) data[i] += down.strides[i];
     }
   }
 
- private:
   void advance(char** data, int64_t d, int64_t steps) const {
     for (int64_t i = 0; i < data_.size(); ++i) data[i] += steps * axes_[d].strides[i];
   }
@@ -110,6 +208,8 @@ class Walk {
   Span<char*> data_;
   SmallVector<Axis, 5> axes_;
   int64_t count_ = 1;
+  Tile tile_ = {};
+  uint8_t copied_sizes_[kMaxOperands] = {};  // The item size of each operand whose tiles are copied, and 0 for others.
 };
 
 }  // namespace
@@ -122,6 +222,11 @@ void StridedLoop::add_input(const Tensor& tensor) {
   add(tensor.data(), broadcast_strides(tensor.layout(), sizes_), tensor.itemsize());
 }
 
+void StridedLoop::add_values(const Tensor& tensor) {
+  add_input(tensor);
+  copyable_sizes_[data_.size() - 1] = static_cast<uint8_t>(tensor.itemsize());
+}
+
 void StridedLoop::add(const void* data, IntSpan strides, int64_t itemsize) {
   check(data_.size() < kMaxOperands, "a loop takes at most {} operands", kMaxOperands);
   data_.push_back(static_cast<char*>(const_cast<void*>(data)));
@@ -131,13 +236,12 @@ void StridedLoop::add(const void* data, IntSpan strides, int64_t itemsize) {
 void StridedLoop::for_each(Body body, int64_t grain) const {
   Walk walk(sizes_, data_, strides_, memory_order(sizes_, strides_));
   if (walk.count() == 0) return;
-  if (!walk.prepare_tiles()) {
+  if (!walk.prepare_tiles(copyable_sizes_)) {
     return parallel_for(walk.count(), grain, [&](int64_t begin, int64_t end) { walk.visit(begin, end, body); });
   }
-  const int64_t bands_per_grain = std::max<int64_t>(grain / (walk.count() / walk.band_count()), 1);
-  parallel_for(walk.band_count(), bands_per_grain, [&](int64_t begin, int64_t end) {
-    for (int64_t band = begin; band < end; ++band) walk.visit_band(band, body);
-  });
+  const int64_t tiles_per_grain = std::max<int64_t>(grain / (walk.count() / walk.tile_count()), 1);
+  parallel_for(walk.tile_count(), tiles_per_grain,
+               [&](int64_t begin, int64_t end) { walk.visit_tiles(begin, end, body); });
 }
 
 void StridedLoop::for_each_in_order(Body body) const {

@@ -21,6 +21,9 @@ class StridedLoop {
   /// A tensor is broadcast to the loop's sizes.
   void add_output(const Tensor& tensor);
   void add_input(const Tensor& tensor);
+  /// An input of which the body reads the run's elements and nothing else. It may then be given a packed copy of them,
+  /// which makes transposed tensors and short rows several times faster.
+  void add_values(const Tensor& tensor);
   /// `strides` has one entry for each size, and counts elements.
   void add(const void* data, IntSpan strides, int64_t itemsize);
 
@@ -32,7 +35,8 @@ class StridedLoop {
  private:
   Dims sizes_;
   SmallVector<char*, kMaxOperands> data_;
-  SmallVector<Dims, 3> strides_;  // In bytes.
+  SmallVector<Dims, 3> strides_;               // In bytes.
+  uint8_t copyable_sizes_[kMaxOperands] = {};  // The item size of each operand from add_values(), and 0 for others.
 };
 
 }  // namespace rush::cpu

@@ -130,10 +130,11 @@ void check_mask(const Tensor& mask) {
   check(mask.dtype() == DType::Bool, "masked_fill only supports boolean masks, but got dtype {}", mask.dtype());
 }
 
-void check_masked_fill(const Tensor& mask, const Tensor& value) {
+void check_masked_fill(const Tensor& self, const Tensor& mask, const Tensor& value) {
   check(value.dim() == 0, "masked_fill only supports a 0-dimensional value tensor, but got tensor with {} dimension(s)",
         value.dim());
   check_mask(mask);
+  if (value.device().is_cpu()) Scalar::load(value.data(), value.dtype()).check_fits(self.dtype());
 }
 
 int choose_gelu(std::string_view approximate) {
@@ -149,6 +150,8 @@ void check_celu(const Scalar& alpha) { check(!alpha.equals(0), "ZeroDivisionErro
 void check_softshrink(const Scalar& lambd) {
   check(lambd.to_double() >= 0, "lambda must be in range [0, inf), but is {}", lambd);
 }
+
+int choose_erfinv(const Tensor& self) { return floating_dtype(self.dtype()) == DType::Float64 ? 0 : 1; }
 
 int choose_logit(std::optional<double> eps) { return eps && *eps >= 0 ? 1 : 0; }
 

@@ -25,6 +25,10 @@ concept ScalarOnly = Formula::kScalarOnly;
 template <class Formula, class T>
 using Result = std::conditional_t<Predicate<Formula>, bool, T>;
 
+/// Masks and indices can be large, so their loops are left to the compiler's vectoriser, with AVX2 too.
+template <class Formula, class T>
+concept RunsInChunks = !ScalarOnly<Formula> && (std::is_same_v<T, bool> || std::signed_integral<T>);
+
 /// Only for decltype.
 template <class Return, class... Operands>
 std::index_sequence_for<Operands...> operand_indices(Return (*forward)(Operands...));
@@ -33,8 +37,20 @@ template <class T>
 RUSH_SIMD_INLINE T load_element(const char* source) {
   if constexpr (std::is_same_v<T, bool>) {
     return *source != 0;
+  } else if constexpr (formulas::ComplexNumber<T>) {  // As one piece, it would pass through an integer register.
+    return {native::load<typename T::Part>(source), native::load<typename T::Part>(source + sizeof(T) / 2)};
   } else {
     return native::load<T>(source);
+  }
+}
+
+template <class T>
+RUSH_SIMD_INLINE void store_element(char* target, T value) {
+  if constexpr (formulas::ComplexNumber<T>) {
+    store_element(target, value.real);
+    store_element(target + sizeof(T) / 2, value.imag);
+  } else {
+    std::memcpy(target, &value, sizeof(T));
   }
 }
 
@@ -99,8 +115,7 @@ void scalar_loop(void* out, const LoopOperand* operands, int64_t count) {
   const int64_t steps[] = {operands[kOperand].step * int64_t{sizeof(T)}...};
   auto* target = static_cast<char*>(out);
 
-  // Masks and indices can be large. The compiler vectorises a chunk of known length, where the formula allows.
-  if constexpr (std::is_integral_v<T> && std::is_signed_v<T> != std::is_same_v<T, bool> && !ScalarOnly<Formula>) {
+  if constexpr (RunsInChunks<Formula, T>) {  // At -O2, only a loop of known length is vectorised.
     constexpr int64_t kChunk = kSplatBytes / sizeof(T);
     for (; count >= kChunk; count -= kChunk, target += kChunk * sizeof(Out)) {
 #if defined(__clang__)
@@ -109,15 +124,14 @@ void scalar_loop(void* out, const LoopOperand* operands, int64_t count) {
 #pragma GCC ivdep
 #endif
       for (int64_t index = 0; index < kChunk; ++index) {
-        const Out result = Formula::forward(load_element<T>(sources[kOperand] + index * sizeof(T))...);
-        std::memcpy(target + index * sizeof(Out), &result, sizeof(Out));
+        store_element<Out>(target + index * sizeof(Out),
+                           Formula::forward(load_element<T>(sources[kOperand] + index * sizeof(T))...));
       }
       ((sources[kOperand] += kChunk * steps[kOperand]), ...);
     }
   }
   for (; count > 0; --count, target += sizeof(Out)) {
-    const Out result = Formula::forward(load_element<T>(sources[kOperand])...);
-    std::memcpy(target, &result, sizeof(Out));
+    store_element<Out>(target, Formula::forward(load_element<T>(sources[kOperand])...));
     ((sources[kOperand] += steps[kOperand]), ...);
   }
 }
@@ -138,7 +152,7 @@ constexpr void add_loop(ElementwiseLoops& loops) {
     ElementwiseLoop& loop = loops.by_dtype[static_cast<int>(kDType)];
     if constexpr (std::is_floating_point_v<T> && !ScalarOnly<Formula>) {
       loop = vector_loop_for<Formula, T>(decltype(operand_indices(Formula::template forward<Vec<T>>)){});
-    } else if constexpr (kVectorBytes == 16) {
+    } else if constexpr (kVectorBytes == 16 || (kVectorBytes == 32 && RunsInChunks<Formula, T>)) {
       loop = scalar_loop_for<Formula, T>(decltype(operand_indices(Formula::template forward<T>)){});
     }
   }
@@ -146,7 +160,7 @@ constexpr void add_loop(ElementwiseLoops& loops) {
 
 }  // namespace elementwise
 
-/// kComputeTypes is a DTypeSet's bits. Only the baseline has scalar loops; in the other sets they are null.
+/// kComputeTypes is a DTypeSet's bits. A loop is null where an older set's is as good.
 template <class Formula, uint32_t kComputeTypes>
 constexpr ElementwiseLoops make_elementwise_loops() {
   using elementwise::add_loop;

@@ -158,4 +158,24 @@ Vec<T> atanh(Vec<T> x) {
   return math::in_double(wide, [](T a) { return __builtin_atanh(a); }, x);
 }
 
+/// Accurate enough for a float, and no more. It fits erfinv(x) / x in w = -log(1 - x^2), up to 5 and from there to 16.
+template <class T>
+Vec<T> rough_erfinv(Vec<T> x) {
+  if constexpr (math::kIsFloat<T>) {
+    return math::in_double(rough_erfinv<double>, nullptr, x);
+  } else {
+    const Vec<T> w = -log(1 - x * x);
+    const Vec<T> middle =
+        polynomial(w - 2.5, 1.501409351690852, 0.2466402757902764, -0.004177324628909453, -0.001252704893868271,
+                   0.00021826354963414783, -4.998744271804217e-06, -3.4260089472783717e-06, 4.796932039400919e-07,
+                   1.6456663909820106e-08, -1.1022321996436557e-08, 4.370672332755013e-10, 1.328080898623463e-10);
+    if (all(w < 5)) return x * middle;
+    const Vec<T> tail =
+        polynomial(sqrt(w) - 3, 2.8329767980743594, 1.0016752602413421, 0.009445580805064377, -0.007643279903702895,
+                   0.005684222133434606, -0.003563405330750758, 0.0014901369254855324, -0.00013267909156808034,
+                   -0.0003040567126144962, 0.00018169860997455608, -1.2918108054939325e-05, -1.3562058314121384e-05);
+    return x * select(w < 5, middle, select(isinf(w), w, tail));
+  }
+}
+
 }  // namespace rush::cpu::RUSH_ISA

@@ -8,9 +8,13 @@
 
 namespace rush::formulas {
 
+/// As a complex factor, a real alpha would turn an infinite part into NaN.
 struct Add {
   template <class V>
   static V forward(V a, V b, V alpha) {
+    if constexpr (ComplexNumber<V>) {
+      if (alpha.imag == 0) return a + b * alpha.real;
+    }
     return multiply_add(alpha, b, a);
   }
 };
@@ -18,7 +22,7 @@ struct Add {
 struct Sub {
   template <class V>
   static V forward(V a, V b, V alpha) {
-    return multiply_add<V>(-alpha, b, a);
+    return Add::forward<V>(a, b, -alpha);
   }
 };
 

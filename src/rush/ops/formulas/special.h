@@ -24,7 +24,15 @@ struct Erfinv {
   static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::erfinv(x, std::same_as<V, float> ? 1 : 2);
+    return special::erfinv(x);
+  }
+};
+
+/// For float and narrower, which initialisers and samplers use.
+struct RoughErfinv {
+  template <class V>
+  static V forward(V x) {
+    return rough_erfinv(x);
   }
 };
 

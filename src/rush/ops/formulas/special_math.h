@@ -84,7 +84,7 @@ inline double erfcx(double x) {
 }
 
 /// Winitzki's approximation of erfinv(y), good to 0.2%, given log(1 - y^2).
-inline double rough_erfinv(double logarithm) {
+inline double guess_erfinv(double logarithm) {
   constexpr double kShape = 0.147;
   const double middle = 2 / (pi * kShape) + logarithm / 2;
   return sqrt(sqrt(middle * middle - logarithm / kShape) - middle);
@@ -94,7 +94,7 @@ inline double rough_erfinv(double logarithm) {
 inline double erfc_inverse(double q) {
   if (q == 0) return kInfinity;
   const double log_q = log(q);
-  double x = rough_erfinv(log_q + log(2 - q));
+  double x = guess_erfinv(log_q + log(2 - q));
   for (int step = 0; step < 3; ++step) {
     const double scaled = erfcx(x);
     x += (log(scaled) - x * x - log_q) * scaled / (2 * inv_sqrtpi);
@@ -102,12 +102,12 @@ inline double erfc_inverse(double q) {
   return x;
 }
 
-/// One step of Halley's method is enough for float.
-inline double erfinv(double y, int steps = 2) {
+/// By Halley's method.
+inline double erfinv(double y) {
   const double magnitude = abs(y);
   if (!(magnitude < 0.99)) return copysign(erfc_inverse(1 - magnitude), y);
-  double x = magnitude < 0.01 ? magnitude / (2 * inv_sqrtpi) : rough_erfinv(log(1 - y * y));
-  for (int step = 0; step < steps; ++step) {
+  double x = magnitude < 0.01 ? magnitude / (2 * inv_sqrtpi) : guess_erfinv(log(1 - y * y));
+  for (int step = 0; step < 2; ++step) {
     const double excess = magnitude < 0.5 ? erf(x) - magnitude : (1 - magnitude) - erfc(x);
     x -= excess / (2 * inv_sqrtpi * exp(-x * x) + x * excess);
   }
