@@ -56,6 +56,7 @@ void softmax_rows(T* output, const T* scores, int64_t rows, int64_t length, Soft
     }
     for (int64_t r = 0; r < count; ++r) {
       totals[r] = static_cast<T>(sum_over<T, 1>(length, [=, shift = V(shifts[r])](auto place) RUSH_INLINE_BODY {
+        __builtin_prefetch(scores + (r + count < rows ? r + count : r) * length + place.index);
         const V shifted = place.load(scores + r * length, kLowest) - shift;
         const V power = raised_exp(shifted);
         place.store(output + r * length, kind == Softmax::Log ? shifted : power);
@@ -171,10 +172,20 @@ void normalize_rows(RowNorm<T> norm, int64_t begin, int64_t end) {
     T* output = norm.output + row * norm.length;
     const V mean = norm.mean != nullptr ? norm.mean[row] : 0;
     const V rstd = norm.rstd[row];
-    for_each_vector<T>(0, norm.length, [=](auto place) RUSH_INLINE_BODY {
-      const V normalized = (place.load(input) - mean) * rstd;
-      place.store(output, fma(normalized, load_or(weight, place, 1), load_or(bias, place, -0.0)));
-    });
+    const T* upcoming = row + 2 < end ? input + 2 * norm.length : input;
+    const auto normalized = [=](auto place) RUSH_INLINE_BODY {
+      __builtin_prefetch(upcoming + place.index);  // This pass would otherwise leave the loads idle.
+      return (place.load(input) - mean) * rstd;
+    };
+    if (weight != nullptr && bias != nullptr) {
+      for_each_vector<T>(0, norm.length, [=](auto place) RUSH_INLINE_BODY {
+        place.store(output, fma(normalized(place), place.load(weight), place.load(bias)));
+      });
+    } else {
+      for_each_vector<T>(0, norm.length, [=](auto place) RUSH_INLINE_BODY {
+        place.store(output, fma(normalized(place), load_or(weight, place, 1), load_or(bias, place, -0.0)));
+      });
+    }
   }
 }
 
