@@ -84,6 +84,8 @@ def hook(source: FamilySource, entry: Entry, key: str, returns: str) -> str | No
 
 def boxed_function(source: FamilySource, entry: Entry) -> str:
     """A kernel that calls a function or an expression with the operator's own signature."""
+    if entry.implementation == "python":
+        return "python_kernel"
     returns = cpp.return_type(entry.schema)
     statements, expression = evaluate(source, entry, entry.implementation, returns)
     if entry.implementation == "primitive" and not entry.is_view:

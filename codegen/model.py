@@ -57,7 +57,7 @@ class Annotation:
 
     @staticmethod
     def parse(text: str) -> Annotation:
-        match = parse_with(r"([a-z](?:\|[a-z])*)(!?)(?: -> (\*|[a-z](?:\|[a-z])*))?", text, "an alias annotation")
+        match = parse_with(r"([a-z]\w*(?:\|[a-z]\w*)*)(!?)(?: -> (\*|[a-z](?:\|[a-z])*))?", text, "an alias annotation")
         before, after = tuple(match[1].split("|")), tuple(match[3].split("|") if match[3] else ())
         require(not (match[2] and len(before) > 1), f"alias set larger than 1 is not mutable, got {text} instead.")
         require(

@@ -88,11 +88,12 @@ def emit_operator(
     layers: list[str] = []
     required = None
     if entry.implementation != "composite" and not operator.is_alias:
-        layers += unresolved_forms(entry)
-        if entry.implementation != "primitive":
+        layers += ["keys::kPython", *unresolved_forms(entry)]
+        if entry.implementation not in ("primitive", "python"):
             layers.append("keys::kBackends")
         if versioned or (entry.keys.get("derivative") != "none" and not kernels.is_predicate):
-            layers.append("keys::kAutograd")
+            # A view's tangent is the same view of its base's.
+            layers.append("keys::kAutograd" if is_view else "keys::kDifferentiation")
         if versioned or (is_view and entry.keys.get("derivative") != "none"):
             required = "keys::kTracking"
             layers.append(required)
@@ -123,6 +124,7 @@ def emit_operator(
         structured=kernels.structured,
         elementwise=kernels.elementwise,
         derivative=derivative and f"&{derivative}",
+        python_kernel="python" in entry.keys and json.dumps(entry.keys["python"]),
     )
     return source.constant("Operator", schema.full_name, fields)
 

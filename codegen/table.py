@@ -22,13 +22,14 @@ from .model import (
     split_commas,
 )
 
-IMPLEMENTATIONS = ("formula", "composite", "primitive", "cpu")
+IMPLEMENTATIONS = ("formula", "composite", "primitive", "python", "cpu")
 COMMON_KEYS = {"func", "variants", "python_module", "aliases", "inplace", "out", "numbers", "check"}
 OPAQUE_KEYS = {"derivative", "differentiable", "node", "accepts", "writes"}
 KEYS = {
     "formula": OPAQUE_KEYS | {"choose"},
     "composite": {"widen", "dtypes"},
     "primitive": OPAQUE_KEYS | {"widen", "dtypes"},
+    "python": OPAQUE_KEYS | {"dtypes", "widen"},
     "cpu": OPAQUE_KEYS | {"widen", "dtypes", "shape", "contiguous", "updates"},
 }
 MODULES = ("torch", "nn", "linalg", "special", "fft")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import builtins as _builtins
 
-from rushlight import _C, _tensor  # noqa: F401 (importing _tensor completes Tensor)
+from rushlight import _C, _switches, _tensor  # noqa: F401 (the last two complete _C)
 from rushlight._C import (  # noqa: F401
     Generator,
     OutOfMemoryError,
     Size,
     Tensor,
-    as_tensor,
     can_cast,
     default_generator,
     device,
@@ -20,14 +19,16 @@ from rushlight._C import (  # noqa: F401
     get_default_device,
     get_default_dtype,
     get_num_threads,
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
     is_grad_enabled,
     is_inference_mode_enabled,
     layout,
     memory_format,
     promote_types,
+    set_anomaly_enabled,
     set_default_dtype,
     set_num_threads,
-    tensor,
 )
 from rushlight._lazy import lazy_exports
 from rushlight._queries import *  # noqa: F403
@@ -59,6 +60,7 @@ _LAZY_NAMES = {
     "_foreach": ["_foreach_*"],
     "_interchange": ["asarray", "from_dlpack"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
+    "_ops": ["ops"],
     "_printing": ["set_printoptions"],
     "_queries": ["_assert"],
     "_reductions": ["histogramdd", "norm"],
@@ -90,7 +92,10 @@ _LAZY_NAMES = {
     "torch_version": ["__version__"],
 }
 _SUBMODULES = [
+    "_decomp",
     "_dynamo",
+    "_ops",
+    "_subclasses",
     "_utils",
     "accelerator",
     "amp",
@@ -111,6 +116,7 @@ _SUBMODULES = [
     "multiprocessing",
     "nn",
     "optim",
+    "overrides",
     "random",
     "return_types",
     "serialization",
@@ -132,10 +138,11 @@ def _export_extension() -> None:
     exported = {name: function for name, function in operators if name[:2] != "__" and name not in wrapped}
     exported |= _C._constants
     exported |= {alias: _C._constants[name] for alias, name in _DTYPE_ALIASES.items()}
+    exported |= {name: _C._overridable(getattr(_C, name)) for name in ("tensor", "as_tensor")}
     globals().update(exported)
 
 
 _export_extension()
 _VF = _C._VariableFunctions
 __all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")]
-lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES)
+lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES, overridable=("_contractions", "_reductions", "_searching", "functional"))

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import sys
 
+from rushlight import _C
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
 
-def lazy_exports(
-    namespace: dict[str, Any],
-    names: Mapping[str, Iterable[str]],
-    submodules: Iterable[str] = (),
-) -> None:
+def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], submodules: Iterable[str] = (), overridable: Iterable[str] = ()) -> None:
     """Gives the package whose globals are `namespace` the `names` of each module, and its `submodules`.
 
-    A module's path is relative to the package, unless it starts with "rushlight". A name that ends with "*" stands for
+    A module's path is relative to the package, unless it starts with "rushlight". `__torch_function__` sees the
+    functions of the modules in `overridable` as a whole. A name that ends with "*" stands for
     all that start so.
     """
     package = namespace["__name__"]
@@ -38,6 +37,9 @@ def lazy_exports(
         )
         if home is not None:
             value = getattr(load(home), name)
+            if home in overridable:
+                value.__module__ = package
+                value = _C._overridable(value)
         elif name in children:
             value = load(name)
         else:

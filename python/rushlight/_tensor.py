@@ -24,7 +24,6 @@ def _delegate(module: str, name: str) -> Callable[..., Any]:
         __import__(path)
         return getattr(sys.modules[path], name)(self, *args, **kwargs)
 
-    method.__name__ = name
     return method
 
 
@@ -35,6 +34,8 @@ class PythonMembers:
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
     is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
     _make_subclass = staticmethod(_C._make_subclass)
+    _make_wrapper_subclass = staticmethod(_C._make_wrapper_subclass)
+    __torch_dispatch__ = _C._disabled_torch_dispatch_impl
 
     __reduce_ex__ = _delegate("_pickling", "reduce_tensor")
     __deepcopy__ = _delegate("_pickling", "deepcopy_tensor")
@@ -48,6 +49,14 @@ class PythonMembers:
     nonzero = _delegate("_searching", "nonzero")
     unique = _delegate("_searching", "unique")
     unique_consecutive = _delegate("_searching", "unique_consecutive")
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return torch.overrides._keep_class(cls, func, types, args, kwargs)
+
+    def as_subclass(self: Any, cls: Any) -> Any:
+        """A view of this tensor that is of another class."""
+        return _C._as_subclass(self, cls)
 
     def backward(
         self: Any, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False, inputs: Any = None
@@ -135,6 +144,10 @@ class PythonMembers:
 
 for _name, _member in vars(PythonMembers).items():
     if _name not in ("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__"):
-        setattr(Tensor, _name, _member)
+        if type(_member) is type(_delegate):
+            _member.__name__, _member.__qualname__, _member.__module__ = _name, f"Tensor.{_name}", "rushlight"
+        # Overrides see a method as itself, except those that must work on whatever a subclass has become.
+        _is_overridable = type(_member) is type(_delegate) and _name not in ("as_subclass", "__iter__", "__reduce_ex__", "__deepcopy__")
+        setattr(Tensor, _name, _C._overridable(_member) if _is_overridable else _member)
 
 lazy_exports(globals(), {"rushlight._utils": ["_rebuild_from_type_v2"]})

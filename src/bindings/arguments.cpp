@@ -155,7 +155,7 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
         value = tensor_of(object);
         return true;
       }
-      if (!argument.takes_number) return false;
+      if (!argument.takes_number && !(is_by_schema_ && is_lenient_ && &argument != op.arguments.data())) return false;
       [[fallthrough]];
     case ArgumentType::Scalar: {
       const std::optional<Scalar> number = read_number(object);
@@ -231,7 +231,7 @@ bool ParsedArguments::assign_out(const Operator& op, PyObject* out) {
 
 bool ParsedArguments::assign_keyword(const Operator& op, PyObject* keyword, PyObject* object) {
   const std::string_view name = utf8_of(keyword);
-  if (name == "out") return object == Py_None || assign_out(op, object);
+  if (name == "out" && !is_by_schema_) return object == Py_None || assign_out(op, object);
   int64_t position = name.empty() ? -1 : position_of(op, name);
   if (position < 0 && !name.empty()) position = position_of(op, schema_name(name));
   if (position >= 0) return assign(op, position, object);
@@ -290,6 +290,7 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
 }
 
 const Operator* ParsedArguments::match(Span<const Operator*> overloads, const PythonArguments& call) {
+  is_by_schema_ = call.is_by_schema;
   for (const bool is_lenient : {false, true}) {
     is_lenient_ = is_lenient;
     for (const Operator* op : overloads) {
@@ -309,7 +310,7 @@ void ParsedArguments::reject(Span<const Operator*> overloads, const PythonArgume
   int count = 0;
   explanation_ = &explanation;
   for (const Operator* op : overloads) {
-    if ((op->variant == Variant::Out) != has_out) continue;
+    if ((op->variant == Variant::Out) != has_out && overloads.size() > 1) continue;
     try_overload(*op, call);
     listing += format("\n * {}\n      {}", op->schema, explanation);
     ++count;

@@ -11,6 +11,7 @@ struct PythonArguments {
   int64_t positional_count;
   PyObject* keywords = nullptr;  // A tuple of names for the values after the positional ones.
   bool is_method = false;        // The first value is the argument named self, wherever the schema has it.
+  bool is_by_schema = false;     // Through torch.ops: any Tensor argument takes a number.
 
   int64_t keyword_count() const { return keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0; }
 };
@@ -68,6 +69,7 @@ class ParsedArguments {
   std::string* explanation_ = nullptr;
   uint32_t assigned_ = 0;
   bool is_lenient_ = false;  // Tensors and arrays may stand for numbers.
+  bool is_by_schema_ = false;
   bool requires_grad_ = false;
 };
 

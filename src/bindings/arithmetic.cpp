@@ -1,5 +1,6 @@
 // Python's operators on tensors, as type slots: `a + b` reaches the dispatcher with no lookup by name.
 #include "bindings/operators.h"
+#include "bindings/overrides.h"
 
 namespace rush::python {
 namespace {
@@ -27,25 +28,32 @@ PyObject* apply(Span<const Operator*> candidates, Span<PyObject*> operands) {
   });
 }
 
+/// An override sees an operator as a method, whose TypeError means that the other operand should have its turn.
+PyObject* apply_override(const char* method, Span<PyObject*> operands) {
+  PyObject* result = guarded([&] { return call_override(method, operands); });
+  if (result != nullptr || operands.size() == 1 || PyErr_ExceptionMatches(PyExc_TypeError) == 0) return result;
+  PyErr_Clear();
+  Py_RETURN_NOTIMPLEMENTED;
+}
+
 template <Name name>
 PyObject* unary(PyObject* self) {
-  return apply(overloads<name>(), {self});
+  return is_overridden(Span{self}) ? apply_override(name.text, {self}) : apply(overloads<name>(), {self});
 }
 
-template <Name name>
+/// `reflected` is the special method for a tensor on the right. There, `swapped` is called with the tensor first.
+template <Name name, Name reflected = "", Name swapped = "">
 PyObject* binary(PyObject* left, PyObject* right) {
+  if (is_overridden(Span{left, right})) {
+    return is_tensor(left) ? apply_override(name.text, {left, right}) : apply_override(reflected.text, {right, left});
+  }
+  if (swapped.text[0] != '\0' && !is_tensor(left)) return apply(overloads<swapped>(), {right, left});
   return apply(overloads<name>(), {left, right});
-}
-
-/// With a number on the left, `swapped` is called with the tensor first.
-template <Name name, Name swapped = name>
-PyObject* swapping(PyObject* left, PyObject* right) {
-  return is_tensor(left) ? binary<name>(left, right) : binary<swapped>(right, left);
 }
 
 template <Name name>
 PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
-  return modulus == Py_None ? binary<name>(base, exponent) : Py_NewRef(Py_NotImplemented);
+  return modulus == Py_None ? binary<name, "__rpow__">(base, exponent) : Py_NewRef(Py_NotImplemented);
 }
 
 PyObject* compare(PyObject* self, PyObject* other, int operation) {
@@ -68,19 +76,19 @@ Span<PyType_Slot> arithmetic_slots() {
       slot(Py_nb_positive, unary<"positive">),
       slot(Py_nb_absolute, unary<"abs">),
       slot(Py_nb_invert, unary<"bitwise_not">),
-      slot(Py_nb_add, swapping<"add">),
-      slot(Py_nb_subtract, swapping<"sub", "rsub">),
-      slot(Py_nb_multiply, swapping<"mul">),
-      slot(Py_nb_true_divide, binary<"div">),
-      slot(Py_nb_floor_divide, binary<"floor_divide">),
-      slot(Py_nb_remainder, binary<"remainder">),
+      slot(Py_nb_add, binary<"add", "add", "add">),
+      slot(Py_nb_subtract, binary<"sub", "__rsub__", "rsub">),
+      slot(Py_nb_multiply, binary<"mul", "mul", "mul">),
+      slot(Py_nb_true_divide, binary<"div", "__rtruediv__">),
+      slot(Py_nb_floor_divide, binary<"floor_divide", "__rfloordiv__">),
+      slot(Py_nb_remainder, binary<"remainder", "__rmod__">),
       slot(Py_nb_power, power<"pow">),
-      slot(Py_nb_matrix_multiply, binary<"matmul">),
-      slot(Py_nb_and, swapping<"bitwise_and">),
-      slot(Py_nb_or, swapping<"bitwise_or">),
-      slot(Py_nb_xor, swapping<"bitwise_xor">),
-      slot(Py_nb_lshift, binary<"bitwise_left_shift">),
-      slot(Py_nb_rshift, binary<"bitwise_right_shift">),
+      slot(Py_nb_matrix_multiply, binary<"matmul", "__rmatmul__">),
+      slot(Py_nb_and, binary<"bitwise_and", "__rand__", "bitwise_and">),
+      slot(Py_nb_or, binary<"bitwise_or", "__ror__", "bitwise_or">),
+      slot(Py_nb_xor, binary<"bitwise_xor", "__rxor__", "bitwise_xor">),
+      slot(Py_nb_lshift, binary<"bitwise_left_shift", "__rlshift__">),
+      slot(Py_nb_rshift, binary<"bitwise_right_shift", "__rrshift__">),
       slot(Py_nb_inplace_add, binary<"add_">),
       slot(Py_nb_inplace_subtract, binary<"sub_">),
       slot(Py_nb_inplace_multiply, binary<"mul_">),

@@ -1,7 +1,9 @@
 // Tensor's autograd attributes, and the way into the engine.
 #include "bindings/hooks.h"
 #include "rush/autograd/engine.h"
+#include "rush/autograd/forward.h"
 #include "rush/autograd/variable.h"
+#include "rush/autograd/views.h"
 
 namespace rush::python {
 namespace {
@@ -103,6 +105,15 @@ nb::object run_backward(const nb::tuple& outputs, const nb::tuple& grads, const 
   return nb::none();
 }
 
+std::string python_traceback() {
+  return nb::str(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")())).c_str();
+}
+
+void set_anomaly_enabled(bool enabled, bool check_nan) {
+  anomaly_detection.describe_caller = enabled ? python_traceback : nullptr;
+  anomaly_detection.checks_nan = check_nan;
+}
+
 void bind(nb::module_& module) {
   static PyGetSetDef attributes[] = {{"requires_grad", getter<requires_grad>, assign_requires_grad},
                                      {"grad", getter<visible_grad>, assign_grad},
@@ -129,8 +140,19 @@ void bind(nb::module_& module) {
              [](const Tensor& tensor) { return hook_dict(gradient_hooks(tensor), HookKind::Gradient); });
   module.def("_accumulation_hooks",
              [](const Tensor& tensor) { return hook_dict(accumulation_hooks(tensor), HookKind::Accumulation); });
-  module.def("_disabled_torch_function_impl", [](nb::handle func, nb::handle /*types*/, nb::handle args,
-                                                 nb::handle kwargs) { return func(*args, **kwargs); });
+  module.def("_current_autograd_node", [] { return nb::steal(wrap_node(current_node())); });
+  module.def("_next_sequence_nr", Node::next_sequence_number);
+  module.def("_replay_view", [](const Tensor& base, const Tensor& view) { return replay_view(base, view.info(), 0); });
+  module.def("_enter_dual_level", enter_dual_level);
+  module.def("_exit_dual_level", exit_dual_level);
+  module.def("_is_in_dual_level", is_in_dual_level);
+  module.def("_make_dual", make_dual);
+  module.def("_primal_of", primal_of);
+  module.def("_tangent_of", tangent_of);
+  module.def("_set_tangent", set_tangent, nb::arg(), nb::arg().none());
+  module.def("is_anomaly_enabled", [] { return anomaly_detection.describe_caller != nullptr; });
+  module.def("is_anomaly_check_nan_enabled", [] { return anomaly_detection.checks_nan.load(); });
+  module.def("set_anomaly_enabled", set_anomaly_enabled, nb::arg("enabled"), nb::arg("check_nan") = true);
 }
 
 const Binding binding(bind);

@@ -145,6 +145,7 @@ NB_MODULE(_C, module) {  // NOLINT(bugprone-reserved-identifier)
   module.attr("OutOfMemoryError") = nb::handle(out_of_memory_error);
 
   bind_value_types(module);
+  bind_overrides(module);
   bind_tensor_type(module);
   bind_operators(module);
   bind_settings(module);

@@ -214,8 +214,8 @@ void bind(nb::module_& module) {
                 nb::handle non_differentiable, nb::handle to_save) {
                return function_node_of(self).connect_results(arguments, results, dirty, non_differentiable, to_save);
              });
-  add_property(function_type, "saved_tensors",
-               [](nb::handle self) { return nb::steal(wrap_tuple(function_node_of(self).saved_tensors())); });
+  add_method(function_type, "_saved_tensors",
+             [](nb::handle self) { return nb::steal(wrap_tuple(function_node_of(self).saved_tensors())); });
 }
 
 const Binding binding(bind);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "bindings/overrides.h"
 #include "rush/autograd/variable.h"
 #include "rush/dispatch/call.h"
 
@@ -85,6 +86,7 @@ PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flag
   return guarded([&] {
     const PythonArguments call{values, PyVectorcall_NARGS(flagged_count), keywords,
                                function_of(callable).place == kAsMethod};
+    if (is_overridden(call)) return call_override(callable, call);
     const Span<const Operator*> overloads = overloads_of(callable);
     check<ErrorKind::Type>(!call.is_method || call.positional_count > 0, "unbound method Tensor.{}() needs an argument",
                            overloads[0]->name);
@@ -189,10 +191,14 @@ Span<const Operator*> overloads_named(std::string_view name) {
   return Span<const Operator*>(std::to_address(found.begin()), std::to_address(found.end()));
 }
 
-PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed) {
+PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed, bool skips_layers) {
   Results results;
   try {
-    call(op, parsed.values(), results);
+    if (skips_layers) {
+      redispatch(op, 0, parsed.values(), results);
+    } else {
+      call(op, parsed.values(), results);
+    }
   } catch (Error& error) {
     error.name_operator(op.name);
     throw;

@@ -194,10 +194,6 @@ PyTypeObject* subclass_argument(nb::handle cls) {
   return type;
 }
 
-PyObject* as_subclass(PyObject* self, PyObject* cls) {
-  return guarded([&] { return wrap(alias(tensor_of(self)), subclass_argument(cls)); });
-}
-
 nb::object make_subclass(nb::handle cls, const Tensor& data, bool require_grad) {
   Tensor tensor = data.alias(data.layout());
   set_requires_grad(tensor, require_grad);
@@ -240,7 +236,6 @@ void bind(nb::module_& module) {
       method<device_index>("get_device"),
       method<data_ptr>("data_ptr"),
       {"tolist", tolist, METH_NOARGS},
-      {"as_subclass", as_subclass, METH_O},
       {},
   };
   static PyGetSetDef attributes[] = {
@@ -270,6 +265,9 @@ void bind(nb::module_& module) {
   add_tensor_methods(methods);
   add_tensor_attributes(attributes);
   if (PyModule_AddFunctions(nb::object(module.attr("_nn")).ptr(), nn_functions) != 0) nb::raise_python_error();
+  module.def("_as_subclass", [](const Tensor& tensor, nb::handle cls) {
+    return nb::steal(wrap_as_subclass(tensor, subclass_argument(cls)));
+  });
   module.def("_make_subclass", make_subclass, nb::arg("cls"), nb::arg("data"), nb::arg("require_grad") = false);
 }
 

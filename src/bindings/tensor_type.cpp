@@ -3,7 +3,9 @@
 
 #include "bindings/hooks.h"
 #include "bindings/operators.h"
+#include "bindings/overrides.h"
 #include "rush/api/copies.h"
+#include "rush/api/views.h"
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
 
@@ -67,8 +69,7 @@ PyObject* new_tensor(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
     const DType dtype = shares ? tensor_of(PyTuple_GET_ITEM(args, 0)).dtype() : default_dtype();
     nb::object made = package_attribute("_legacy_types", "construct")(
         dtype, nb::handle(device != nullptr ? device : Py_None), nb::handle(args));
-    if (type == tensor_type) return made.release().ptr();
-    return nb::object(made.attr("as_subclass")(nb::handle(reinterpret_cast<PyObject*>(type)))).release().ptr();
+    return type == tensor_type ? made.release().ptr() : wrap_as_subclass(tensor_of(made.ptr()), type);
   });
 }
 
@@ -110,8 +111,38 @@ PyObject* tensor_to_index(PyObject* self) {
   return nullptr;
 }
 
-void add_to_class(const char* name, PyObject* descriptor) {
-  nb::setattr(reinterpret_cast<PyObject*>(tensor_type), name, owned(descriptor));
+void add_to_class(const char* name, nb::handle member) {
+  nb::setattr(reinterpret_cast<PyObject*>(tensor_type), name, member);
+}
+
+/// An override sees an attribute as the __get__ or __set__ of its descriptor.
+PyObject* override_attribute(const PyGetSetDef& attribute, const char* access, Span<PyObject*> values) {
+  return guarded([&] {
+    const nb::object accessor = nb::getattr(reinterpret_cast<PyObject*>(tensor_type), attribute.name).attr(access);
+    return call_override(accessor.ptr(), {values.data(), values.size()});
+  });
+}
+
+PyObject* get_attribute(PyObject* self, void* definition) {
+  const auto& attribute = *static_cast<PyGetSetDef*>(definition);
+  return is_overridden(Span{self}) ? override_attribute(attribute, "__get__", {self})
+                                   : attribute.get(self, attribute.closure);
+}
+
+int set_attribute(PyObject* self, PyObject* value, void* definition) {
+  const auto& attribute = *static_cast<PyGetSetDef*>(definition);
+  if (value == nullptr || !is_overridden(Span{self})) return attribute.set(self, value, attribute.closure);
+  return nb::steal(override_attribute(attribute, "__set__", {self, value})).is_valid() ? 0 : -1;
+}
+
+PyObject* get_item(PyObject* self, PyObject* index) {
+  if (!is_overridden(Span{self, index})) return tensor_getitem(self, index);
+  return guarded([&] { return call_override("__getitem__", {self, index}); });
+}
+
+int set_item(PyObject* self, PyObject* index, PyObject* value) {
+  if (value == nullptr || !is_overridden(Span{self, index, value})) return tensor_setitem(self, index, value);
+  return guarded([&] { return nb::steal(call_override("__setitem__", {self, index, value})).is_valid() ? 0 : -1; });
 }
 
 }  // namespace
@@ -124,17 +155,27 @@ PyObject* wrap(Tensor tensor, PyTypeObject* type) {
   if (self == nullptr) nb::raise_python_error();
   ::new (&object_of(self).tensor) Tensor(std::move(tensor));
   impl.host_object = self;
+  if (type != tensor_type && has_dispatch_override(type)) impl.set_key(keys::kPython, true);
   return impl.use_count() > 1 ? Py_NewRef(self) : self;
 }
 
+PyObject* wrap_as_subclass(const Tensor& tensor, PyTypeObject* type) {
+  const SuppressLayers plain(keys::kPython);
+  return wrap(alias(tensor), type);
+}
+
 void add_tensor_methods(PyMethodDef* methods) {
-  for (; methods->ml_name != nullptr; ++methods)
-    add_to_class(methods->ml_name, PyDescr_NewMethod(tensor_type, methods));
+  for (; methods->ml_name != nullptr; ++methods) {
+    add_to_class(methods->ml_name, make_overridable(owned(PyDescr_NewMethod(tensor_type, methods))));
+  }
 }
 
 void add_tensor_attributes(PyGetSetDef* attributes) {
-  for (; attributes->name != nullptr; ++attributes)
-    add_to_class(attributes->name, PyDescr_NewGetSet(tensor_type, attributes));
+  for (; attributes->name != nullptr; ++attributes) {
+    auto* checked = new PyGetSetDef{attributes->name, get_attribute,
+                                    attributes->set != nullptr ? set_attribute : nullptr, attributes->doc, attributes};
+    add_to_class(attributes->name, owned(PyDescr_NewGetSet(tensor_type, checked)));
+  }
 }
 
 void bind_tensor_type(nb::module_& module) {
@@ -148,8 +189,8 @@ void bind_tensor_type(nb::module_& module) {
                                     slot(Py_tp_clear, clear_tensor),
                                     slot(Py_tp_hash, hash_tensor),
                                     slot(Py_mp_length, tensor_length),
-                                    slot(Py_mp_subscript, tensor_getitem),
-                                    slot(Py_mp_ass_subscript, tensor_setitem),
+                                    slot(Py_mp_subscript, get_item),
+                                    slot(Py_mp_ass_subscript, set_item),
                                     slot(Py_nb_bool, tensor_truth),
                                     slot(Py_nb_float, tensor_to_float),
                                     slot(Py_nb_int, tensor_to_int),

@@ -103,10 +103,11 @@ def _batched_grad(
 lazy_exports(
     globals(),
     {
+        "anomaly_mode": ["detect_anomaly", "set_detect_anomaly"],
         "function": ["Function"],
         "grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
         "_gradcheck": ["gradcheck", "gradgradcheck"],
         "variable": ["Variable"],
     },
-    submodules=["function", "grad_mode", "graph", "variable"],
+    submodules=["anomaly_mode", "forward_ad", "function", "functional", "grad_mode", "graph", "variable"],
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
-from rushlight.autograd import grad
+from rushlight.autograd import forward_ad, grad
 
 
 class GradcheckError(RuntimeError):
@@ -67,7 +67,23 @@ def _analytical_jacobians(output: Tensor, inputs: Sequence[Tensor]) -> list[Tens
     return jacobians
 
 
-def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float) -> None:
+def _forward_jacobians(func: Callable[..., Any], inputs: tuple[Any, ...], position: int) -> list[Tensor]:
+    """For each output, a row for each real number in one input."""
+    x, rows = inputs[position], []
+    for index in range(_flat(x).numel()):
+        direction = torch.zeros(x.shape, dtype=x.dtype)
+        _as_real(direction).view(-1)[index] = 1
+        with forward_ad.dual_level():
+            arguments = list(inputs)
+            arguments[position] = forward_ad.make_dual(x, direction)
+            duals = [forward_ad.unpack_dual(y) for y in _as_tuple(func(*arguments)) if _is_differentiable(y)]
+            rows.append([_flat(torch.zeros_like(y) if tangent is None else tangent) for y, tangent in duals])
+    return [torch.stack(column) for column in zip(*rows, strict=True)]
+
+
+def _compare(
+    func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, tolerances: tuple[float, float], backward: bool, forward: bool
+) -> None:
     positions = [i for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
     if not positions:
         raise ValueError("gradcheck expects at least one input tensor to require gradient, but none of the them have")
@@ -77,15 +93,21 @@ def _compare(func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol
 
     variables = [inputs[i] for i in positions]
     outputs = evaluate()
-    analytical = [_analytical_jacobians(output, variables) for output in outputs]
+    by_backward = [_analytical_jacobians(output, variables) for output in outputs] if backward else []
     checks_all = not any(output.requires_grad for output in outputs)
-    for k, x in enumerate(variables):
-        for j, numerical in enumerate(_numerical_jacobians(evaluate, x, eps)):
-            if (checks_all or outputs[j].requires_grad) and not torch.allclose(analytical[j][k], numerical, rtol, atol):
-                raise GradcheckError(
-                    f"Jacobian mismatch for output {j} with respect to input {positions[k]},\n"
-                    f"numerical:{numerical}\nanalytical:{analytical[j][k]}\n"
-                )
+    for k, position in enumerate(positions):
+        computed = {
+            "Jacobian": [jacobians[k] for jacobians in by_backward],
+            "Jacobian computed with forward mode": _forward_jacobians(func, inputs, position) if forward else [],
+        }
+        numerical = _numerical_jacobians(evaluate, inputs[position], eps)
+        for what, jacobians in computed.items():
+            for j, (analytical, expected) in enumerate(zip(jacobians, numerical, strict=False)):
+                if (checks_all or outputs[j].requires_grad) and not torch.allclose(analytical, expected, *tolerances):
+                    raise GradcheckError(
+                        f"{what} mismatch for output {j} with respect to input {position},\n"
+                        f"numerical:{expected}\nanalytical:{analytical}\n"
+                    )
 
 
 def gradcheck(
@@ -100,6 +122,9 @@ def gradcheck(
     check_undefined_grad: bool = True,
     check_grad_dtypes: bool = False,
     check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
     fast_mode: bool = False,
     masked: bool | None = None,
 ) -> bool:
@@ -108,7 +133,7 @@ def gradcheck(
     The whole Jacobian is always compared, whatever `fast_mode` says.
     """
     try:
-        _compare(func, _as_tuple(inputs), eps, atol, rtol)
+        _compare(func, _as_tuple(inputs), eps, (rtol, atol), check_backward_ad, check_forward_ad)
     except GradcheckError:
         if raise_exception:
             raise
@@ -117,7 +142,7 @@ def gradcheck(
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, gen_non_contig_grad_outputs: bool = False, **options: Any
+    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, gen_non_contig_grad_outputs: bool = False, check_fwd_over_rev: bool = False, check_rev_over_rev: bool = True, **options: Any
 ) -> bool:
     """`gradcheck` of the backward pass, as a function of the inputs and of `grad_outputs` (random by default)."""
     inputs = _as_tuple(inputs)
@@ -137,4 +162,4 @@ def gradgradcheck(
         gradients = grad(differentiable_outputs(own), variables, weights, create_graph=True, allow_unused=True)
         return tuple(gradient for gradient in gradients if gradient is not None)
 
-    return gradcheck(backward, (*inputs, *seeds), **options)
+    return gradcheck(backward, (*inputs, *seeds), check_forward_ad=check_fwd_over_rev, check_backward_ad=check_rev_over_rev, **options)

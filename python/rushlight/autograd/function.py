@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._C import Tensor
+from rushlight._switches import SuppressLayers
 
 __all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "once_differentiable"]
 
@@ -19,6 +20,7 @@ class FunctionCtx:
     to_save: tuple[Tensor | None, ...] = ()
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
+    saved_for_forward: tuple[Tensor | None, ...] | None = None
     materialize_grads = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -30,6 +32,10 @@ class FunctionCtx:
                     f"{type(tensor).__name__}"
                 )
         self.to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors` within `jvp`."""
+        self.saved_for_forward = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Names the inputs that `forward` wrote to. It must return them."""
@@ -47,6 +53,10 @@ class BackwardCFunction(_C._FunctionBase, FunctionCtx):
     """The `ctx` of one call, which is also the `grad_fn` of its outputs."""
 
     _forward_cls: type[Function]
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return self._saved_tensors() if self.saved_for_forward is None else self.saved_for_forward
 
     def apply(self, *grads: Any) -> Any:
         function = self._forward_cls
@@ -87,26 +97,58 @@ class Function(FunctionCtx, metaclass=FunctionMeta):
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        raise NotImplementedError(
+            "You must implement the jvp function for custom autograd.Function to use it with forward mode AD."
+        )
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         sets_up_apart = cls.setup_context is not Function.setup_context
         if sets_up_apart or kwargs:
             args = _positional(cls.forward, args, kwargs, takes_context=not sets_up_apart)
         ctx = cls._backward_cls()
-        ctx.needs_input_grad = ctx._connect_inputs(args)
-        was_enabled = _C._set_grad_enabled(False)
-        try:
-            output = cls.forward(*args) if sets_up_apart else cls.forward(ctx, *args)
-            if sets_up_apart:
-                cls.setup_context(ctx, args, output)
-        finally:
-            _C._set_grad_enabled(was_enabled)
-        # The context must not keep its own outputs.
-        marked = ctx.dirty_tensors, ctx.non_differentiable, ctx.to_save
-        ctx.dirty_tensors = ctx.non_differentiable = ctx.to_save = ()
-        if isinstance(output, tuple):
-            return ctx._connect_results(args, output, *marked)
-        return ctx._connect_results(args, (output,), *marked)[0]
+        if _C._is_in_dual_level() and not _C._suppressed_layers() & _C._FORWARD_LAYER:
+            with SuppressLayers(_C._FORWARD_LAYER):
+                return _run(cls, ctx, args, sets_up_apart, pushes_forward=True)
+        return _run(cls, ctx, args, sets_up_apart, pushes_forward=False)
+
+
+def _run(function: type[Function], ctx: Any, args: tuple[Any, ...], sets_up_apart: bool, pushes_forward: bool) -> Any:
+    ctx.needs_input_grad = ctx._connect_inputs(args)
+    was_enabled = _C._set_grad_enabled(False)
+    try:
+        output = function.forward(*args) if sets_up_apart else function.forward(ctx, *args)
+        if sets_up_apart:
+            function.setup_context(ctx, args, output)
+    finally:
+        _C._set_grad_enabled(was_enabled)
+    outputs = output if isinstance(output, tuple) else (output,)
+    outputs = ctx._connect_results(args, outputs, ctx.dirty_tensors, ctx.non_differentiable, ctx.to_save)
+    if pushes_forward:
+        _push_forward(function, ctx, args, outputs)
+    # The context must not keep its own outputs.
+    ctx.dirty_tensors = ctx.non_differentiable = ctx.to_save = ()
+    ctx.saved_for_forward = None
+    return outputs if isinstance(output, tuple) else outputs[0]
+
+
+def _push_forward(function: type[Function], ctx: Any, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+    tangents = [_C._tangent_of(x) if isinstance(x, Tensor) else None for x in args]
+    if all(tangent is None for tangent in tangents):
+        return
+    for index, x in enumerate(args):
+        if tangents[index] is None and isinstance(x, Tensor) and ctx.materialize_grads:
+            tangents[index] = x.new_zeros(x.shape)
+    ctx.saved_for_forward = ctx.saved_for_forward or ()
+    returned = function.jvp(ctx, *tangents)
+    pushed = returned if isinstance(returned, tuple) else (returned,)
+    if len(pushed) != len(outputs):
+        raise RuntimeError(f"Function's jvp returned {len(pushed)} forward gradients for {len(outputs)} outputs")
+    for output, tangent in zip(outputs, pushed, strict=True):
+        if tangent is not None and not any(output is other for other in ctx.non_differentiable):
+            _C._set_tangent(output, tangent)
 
 
 def _positional(

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rush/api/binary.h"
+#include "rush/api/comparison.h"
 #include "rush/api/copies.h"
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
@@ -39,6 +40,25 @@ void add_gradient(Tensor& total, Tensor gradient) {
     add_(total, gradient);
   } else {
     total = add(total, gradient);
+  }
+}
+
+void apply_and_inspect(Node& node, TensorList& grads, Span<bool> wanted, TensorList& computed) {
+  try {
+    node.apply(grads, wanted, computed);
+    const NoGrad no_grad;
+    for (int64_t i = 0; anomaly_detection.checks_nan && i < computed.size(); ++i) {
+      if (!wanted[i] || !computed[i].defined() || computed[i].is_meta()) continue;
+      check(!is_nonzero(any(isnan(computed[i]))), "Function '{}' returned nan values in its {}th output.", node.name(),
+            i);
+    }
+  } catch (const std::exception&) {
+    const bool has_origin = node.hooks && !node.hooks->origin.empty();
+    warn(format("Error detected in {}. {}{}", node.name(),
+                has_origin ? "Traceback of forward call that caused the error:\n"
+                           : "No forward pass information available: anomaly detection was off when it ran.",
+                has_origin ? node.hooks->origin : ""));
+    throw;
   }
 }
 
@@ -107,7 +127,7 @@ class Pass {
     const ScopedValue<Pass*> current(current_pass, this);
     ThreadState state = thread_state;
     state.grad_enabled = options_.create_graph;
-    state.suppressed = 0;
+    state.suppressed &= keys::kForward | keys::kPython;
     const ScopedValue<ThreadState> restore(thread_state, state);
     discover();
     captured_.resize(targets_.size());
@@ -125,6 +145,7 @@ class Pass {
   }
 
   const int64_t id = next_pass_id++;
+  Node* running = nullptr;
   std::vector<std::function<void()>> callbacks;
 
  private:
@@ -213,7 +234,7 @@ class Pass {
   }
 
   void execute(Task& task) {
-    Node& node = *task.node;
+    Node& node = *(running = task.node);
     TensorList grads = std::move(task.grads);
     grads.resize(node.slots.size());
     node.call_tensor_hooks(grads);
@@ -230,7 +251,11 @@ class Pass {
     }
     if (node.hooks) call_hooks(node.hooks->before, grads);
     TensorList computed(node.edges.size());
-    node.apply(grads, wanted, computed);
+    if (anomaly_detection.describe_caller.load(std::memory_order_relaxed) == nullptr || &node == root_.get()) {
+      node.apply(grads, wanted, computed);
+    } else {
+      apply_and_inspect(node, grads, wanted, computed);
+    }
     if (!options_.retain_graph) node.release_saved();
     conform(node, wanted, computed);
     if (node.hooks) {
@@ -308,6 +333,8 @@ TensorList grad(TensorSpan outputs, TensorSpan inputs, TensorSpan grads, Backwar
 }
 
 int64_t current_backward_id() { return current_pass != nullptr ? current_pass->id : -1; }
+
+Node* current_node() { return current_pass != nullptr ? current_pass->running : nullptr; }
 
 void call_after_backward(std::function<void()> callback) {
   check(current_pass != nullptr, "Final callbacks can only be installed during backward pass.");

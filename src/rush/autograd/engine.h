@@ -20,6 +20,8 @@ TensorList grad(TensorSpan outputs, TensorSpan inputs, TensorSpan grads = {}, Ba
 
 /// Numbers the backward passes; -1 outside of any.
 int64_t current_backward_id();
+/// The node that backward is running; null outside of it.
+Node* current_node();
 /// Runs `callback` when the current backward pass is done.
 void call_after_backward(std::function<void()> callback);
 

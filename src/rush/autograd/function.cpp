@@ -56,7 +56,7 @@ void connect_outputs(Node* node, const FunctionCall& call, TensorList& outputs) 
       const bool has_own_history = (output.impl()->own_keys() & keys::kAutograd) != 0;
       connect_fresh_output(output, {Ref(node), i}, input >= 0 || has_own_history);
     } else if (output.requires_grad() || input >= 0) {
-      output = output.alias(output.layout());
+      output = detached(output);
     }
   }
 }

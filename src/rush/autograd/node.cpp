@@ -3,7 +3,7 @@
 namespace rush {
 namespace {
 
-constinit thread_local uint64_t next_sequence_number = 0;
+constinit thread_local uint64_t nodes_made = 0;
 constinit thread_local Node* nodes_to_delete = nullptr;
 constinit thread_local bool is_deleting = false;
 
@@ -14,7 +14,15 @@ void call_hooks(const HookList& hooks, TensorList& values, TensorSpan incoming) 
   for (const auto& hook : HookList(hooks)) hook->call(values, incoming);
 }
 
-Node::Node() : sequence_number(next_sequence_number++) {}
+constinit AnomalyDetection anomaly_detection;
+
+Node::Node() : sequence_number(nodes_made++) {
+  if (const auto describe = anomaly_detection.describe_caller.load(std::memory_order_relaxed)) {
+    make_hooks().origin = describe();
+  }
+}
+
+uint64_t Node::next_sequence_number() { return nodes_made; }
 
 void Node::destroy(Node* node) noexcept {
   node->withdraw();

@@ -45,7 +45,15 @@ struct NodeHooks {
   SmallVector<Slot, 1> slots;
   HookList before;
   HookList after;
+  std::string origin;  // Where the program made the node, if anomalies were being detected.
 };
+
+/// While `describe_caller` is set, each node remembers what that returned, and an error in the node reports it.
+struct AnomalyDetection {
+  std::atomic<std::string (*)()> describe_caller = nullptr;
+  std::atomic<bool> checks_nan = true;  // Then a NaN among a node's results is an error too.
+};
+extern constinit AnomalyDetection anomaly_detection;
 
 /// One step of backward. It turns the gradients of a forward call's outputs into those of its inputs.
 class Node : public Counted, public Pooled {
@@ -54,6 +62,8 @@ class Node : public Counted, public Pooled {
   virtual ~Node() = default;
   /// Frees a graph of any depth without recursion.
   static void destroy(Node* node) noexcept;
+  /// The sequence number that this thread's next node will get.
+  static uint64_t next_sequence_number();
 
   virtual std::string name() const = 0;
   /// Gets one gradient for each slot, and fills `computed`, which has one place for each edge. An undefined gradient

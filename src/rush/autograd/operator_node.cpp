@@ -247,6 +247,12 @@ void record_in_place(const Operator& op, KeySet remaining, const Value* argument
   if (node->add_output(self)) rebase_history(self, {std::move(node)}, 0);
 }
 
+bool is_in_use(const Operator& op, const Value* arguments, const Tensor& output) {
+  bool found = (output.impl()->own_keys() & keys::kAutograd) != 0;
+  for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& input) { found |= input.is_same(output); });
+  return found;
+}
+
 void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
   if (op.variant == Variant::InPlace) return record_in_place(op, remaining, arguments, results);
   if (op.variant == Variant::Out) {
@@ -262,7 +268,8 @@ void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments
   run_unrecorded(op, remaining, arguments, results);
   for (Tensor& output : results.tensors) {
     // History belongs to this output alone, even if the kernel handed back a tensor that others hold.
-    if (output.defined() && output.impl()->use_count() > 1) output = output.alias(output.layout());
+    if (output.defined() && output.impl()->use_count() > 1 && is_in_use(op, arguments, output))
+      output = detached(output);
     if (node->add_output(output)) set_history(output, {node, node->slots.size() - 1});
   }
 }

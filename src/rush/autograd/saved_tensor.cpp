@@ -1,5 +1,6 @@
 #include "rush/autograd/saved_tensor.h"
 
+#include "rush/autograd/forward.h"
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
 
@@ -13,14 +14,14 @@ SavedTensor::SavedTensor(const Tensor& tensor, int64_t output_slot) : output_slo
         "Inference tensors cannot be saved for backward. clone() gives a normal tensor that autograd can use");
   version_ = tensor.version();
   if (saved_tensor_hooks == nullptr || tensor.is_wrapped_number()) {
-    data_ = output_slot < 0 ? tensor : tensor.alias(tensor.layout());
+    data_ = output_slot < 0 ? tensor : detached_with_tangent(tensor);
     return;
   }
   packed_ = std::make_unique<Packed>();
   if (output_slot < 0) packed_->history = gradient_edge(tensor);
   const NoGrad no_grad;
   // The hook may keep what it is given, and an output would keep this node.
-  packed_->value = saved_tensor_hooks->pack(output_slot < 0 ? tensor : tensor.alias(tensor.layout()));
+  packed_->value = saved_tensor_hooks->pack(output_slot < 0 ? tensor : detached_with_tangent(tensor));
 }
 
 Tensor SavedTensor::unpack(Node& owner, bool needs_history) const {
@@ -38,7 +39,7 @@ Tensor SavedTensor::unpack(Node& owner, bool needs_history) const {
   if (!packed_ && (output_slot_ < 0 || !needs_history)) return data_;
   Edge history = output_slot_ >= 0 ? Edge{Ref(&owner), output_slot_} : packed_->history;
   const Tensor data = packed_ ? packed_->value->unpack() : data_;
-  Tensor result = data.alias(data.layout());
+  Tensor result = detached_with_tangent(data);
   if (needs_history && history.node) set_history(result, std::move(history));
   return result;
 }

@@ -4,6 +4,7 @@
 
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
+#include "rush/api/views.h"
 #include "rush/autograd/views.h"
 #include "rush/core/thread_state.h"
 
@@ -152,11 +153,15 @@ void accumulate_grad(const Tensor& tensor, Tensor gradient) {
   Variable& variable = variable_of(tensor);
   const bool records = thread_state.records_gradients();
   if (const Tensor total = variable.grad; total.defined()) {
-    if (records) {
+    if (records || total.is_python_subclass()) {
       variable.grad = add(total, gradient);
     } else {
       add_(total, gradient);
     }
+    return;
+  }
+  if (gradient.is_python_subclass()) {
+    variable.grad = clone(gradient);
     return;
   }
   Layout layout = gradient.sizes() == tensor.sizes() ? gradient_layout(tensor) : Layout::packed(gradient.sizes());
@@ -208,8 +213,12 @@ void detach_in_place(const Tensor& tensor) {
   set_history(tensor, {});
 }
 
+Tensor detached(const Tensor& tensor) {
+  return tensor.is_python_subclass() ? detach(tensor) : tensor.alias(tensor.layout());
+}
+
 Tensor untracked_data(const Tensor& tensor) {
-  Tensor data = tensor.alias(tensor.layout());
+  Tensor data = detached(tensor);
   data.separate_version(0);
   return data;
 }
@@ -229,6 +238,7 @@ void set_data(const Tensor& tensor, const Tensor& data) {
 
 bool is_sole_owner(const Tensor& tensor) {
   const Tensor& base = tensor.base();
+  if ((tensor.keys() & (keys::kPython | keys::kForward)) != 0) return false;
   if (tensor.impl()->use_count() > 1 || (base.defined() && base.impl()->use_count() > 1)) return false;
   return tensor.storage()->use_count() == (base.defined() ? 2 : 1) && tensor.storage()->is_resizable() &&
          tensor.is_inference() == thread_state.inference_mode;

@@ -11,6 +11,13 @@ struct LeafHooks {
   HookList after_accumulation;  // Called with the leaf itself.
 };
 
+/// Holds a tangent until its level ends. A saved output shares the slot of its tensor, which is filled later.
+struct TangentSlot {
+  Tensor tangent;
+  int64_t primal_offset = 0;  // Where the primal that it is laid out like starts.
+  int64_t level = 0;
+};
+
 struct Variable final : AutogradState {
   ~Variable() override;
 
@@ -18,6 +25,7 @@ struct Variable final : AutogradState {
   Tensor grad;
   Node* accumulator = nullptr;  // A leaf's. Not owned: it owns the leaf, and lives as long as a graph leads to it.
   std::unique_ptr<LeafHooks> hooks;
+  std::shared_ptr<TangentSlot> tangent;
   bool retains_grad = false;
 };
 
@@ -51,6 +59,8 @@ void set_history(const Tensor& tensor, Edge history);
 /// Cuts the tensor from its history, in place.
 void detach_in_place(const Tensor& tensor);
 
+/// An alias with no history. That of a Python subclass is the subclass's to make.
+Tensor detached(const Tensor& tensor);
 /// Python's `.data`: an alias with no history, whose writes autograd does not notice.
 Tensor untracked_data(const Tensor& tensor);
 /// Gives `tensor` the storage, layout and dtype of `data`, and keeps its identity and history.

@@ -14,24 +14,6 @@ Tensor toggle_lazy_bits(Tensor tensor, KeySet bits) {
   return (bits & keys::kNegative) != 0 ? _neg_view(tensor) : tensor;
 }
 
-/// The part of `base` that `view` describes, by differentiable operators. `shift` is added to the view's offset.
-Tensor replay_view(const Tensor& base, const TensorInfo& view, int64_t shift) {
-  Tensor stored = toggle_lazy_bits(base, base.lazy_bits());
-  Layout layout = view.layout();
-  const bool joins_parts = view.is_complex() && !base.is_complex();
-  if (base.is_complex() && !view.is_complex()) {
-    stored = view_as_real(stored);
-    shift *= 2;
-  } else if (joins_parts) {
-    for (int64_t& stride : layout.strides) stride *= 2;
-    layout.offset *= 2;
-    layout.sizes.push_back(2);
-    layout.strides.push_back(1);
-  }
-  const Tensor part = as_strided(stored, layout.sizes, layout.strides, layout.offset + shift);
-  return toggle_lazy_bits(joins_parts ? view_as_complex(part) : part, view.lazy_bits());
-}
-
 /// The history of a base after a write through one of its views. Only the view's part of the gradient goes through
 /// the node of the write; the rest passes unchanged.
 class CopySlices final : public Node {
@@ -47,12 +29,8 @@ class CopySlices final : public Node {
 
   void apply(TensorList& grads, Span<bool> wanted, TensorList& computed) override {
     if (!grads[0].defined()) return;
-    Layout layout = base_.layout();
-    // An even offset stays even, which a complex view of real numbers needs.
-    layout.offset -= layout.extent().begin & ~int64_t{1};
-    const Tensor buffer = Tensor::allocate(layout, base_.dtype(), base_.device());
-    const Tensor whole = copy_(buffer.alias(layout, base_.dtype(), base_.lazy_bits()), grads[0]);
-    const Tensor part = replay_view(whole, view_, layout.offset - base_.storage_offset());
+    const Tensor whole = copy_(allocate_alike(base_), grads[0]);
+    const Tensor part = replay_view(whole, view_, whole.storage_offset() - base_.storage_offset());
 
     TensorList part_grads(write_.node->slots.size());
     part_grads[write_.slot] = clone(part, MemoryFormat::Contiguous);
@@ -99,6 +77,30 @@ void check_origin(const Tensor& view, const char* change) {
 
 }  // namespace
 
+Tensor replay_view(const Tensor& base, const TensorInfo& view, int64_t shift) {
+  Tensor stored = toggle_lazy_bits(base, base.lazy_bits());
+  Layout layout = view.layout();
+  const bool joins_parts = view.is_complex() && !base.is_complex();
+  if (base.is_complex() && !view.is_complex()) {
+    stored = view_as_real(stored);
+    shift *= 2;
+  } else if (joins_parts) {
+    for (int64_t& stride : layout.strides) stride *= 2;
+    layout.offset *= 2;
+    layout.sizes.push_back(2);
+    layout.strides.push_back(1);
+  }
+  const Tensor part = as_strided(stored, layout.sizes, layout.strides, layout.offset + shift);
+  return toggle_lazy_bits(joins_parts ? view_as_complex(part) : part, view.lazy_bits());
+}
+
+Tensor allocate_alike(const TensorInfo& model) {
+  Layout layout = model.layout();
+  // An even offset stays even, which a complex view of real numbers needs.
+  layout.offset -= layout.extent().begin & ~int64_t{1};
+  return Tensor::allocate(layout, model.dtype(), model.device()).alias(layout, model.dtype(), model.lazy_bits());
+}
+
 void check_in_place(const Tensor& tensor) {
   if (const Tensor& base = tensor.base(); base.defined()) {
     check_origin(tensor, "is being");
@@ -123,7 +125,7 @@ void rebuild_view_history(const Tensor& view) {
   // A base that was rebound to other memory says nothing about the view any more.
   if (!base.requires_grad() || base.storage() != view.storage()) return;
   check_origin(view, "its base or another view of its base has been");
-  const ScopedValue<ThreadState> recording(thread_state, {});
+  const ScopedValue<ThreadState> recording(thread_state, {.suppressed = keys::kPython});
   const Tensor replayed = replay_view(base, view.info(), 0);
   set_history(view, history_of(replayed));
 }

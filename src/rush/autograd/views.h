@@ -10,6 +10,12 @@
 
 namespace rush {
 
+/// The part of `base` that `view` describes, by differentiable operators. `shift` is added to the view's offset.
+Tensor replay_view(const Tensor& base, const TensorInfo& view, int64_t shift);
+
+/// Uninitialised elements with the strides and lazy bits of `model`, on which its views can be replayed.
+Tensor allocate_alike(const TensorInfo& model);
+
 /// Throws unless autograd can follow an in-place write to `tensor`.
 void check_in_place(const Tensor& tensor);
 

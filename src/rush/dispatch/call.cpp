@@ -7,6 +7,15 @@
 namespace rush {
 
 constinit const Tensor Value::kNoTensor;
+constinit std::atomic<KeySet> globally_forced_keys = 0;
+constinit Kernel python_kernel_runner = [](const Operator& op, const Value* /*arguments*/, Results& /*results*/) {
+  fail<ErrorKind::NotImplemented>("{}() is only available from Python", op.name);
+};
+
+void python_kernel(const Operator& op, const Value* arguments, Results& results) {
+  const SuppressLayers opaque;
+  python_kernel_runner(op, arguments, results);
+}
 
 namespace {
 
@@ -41,7 +50,7 @@ void call_backend(const Operator& op, KeySet /*remaining*/, const Value* argumen
 constinit Layer layers[keys::kCount] = {call_backend, call_backend};
 
 KeySet keys_of_call(const Operator& op, const Value* arguments) {
-  KeySet found = op.required_layers;
+  KeySet found = op.required_layers | thread_state.forced | globally_forced_keys.load(std::memory_order_relaxed);
   for_each_argument(op.tensor_arguments, [&](int position) {
     const Value& value = arguments[position];
     if (value.is_tensor()) [[likely]] {
@@ -70,9 +79,17 @@ void redispatch(const Operator& op, KeySet remaining, const Value* arguments, Re
 }
 
 void call(const Operator& op, const Value* arguments, Results& results) {
-  KeySet active = op.layers == 0 ? 0 : keys_of_call(op, arguments);
-  if (active != 0) active &= ~thread_state.idle_keys();
+  const ThreadState& state = thread_state;
+  // As in PyTorch, modes see a composite whole only in inference mode, where autograd needs none of its parts.
+  KeySet active = !op.is_composite() ? keys_of_call(op, arguments) : state.inference_mode ? state.forced : 0;
+  if (active != 0) active &= ~state.idle_keys();
   redispatch(op, active, arguments, results);
+}
+
+bool is_seen_by_python(std::initializer_list<Value> tensors) {
+  KeySet found = thread_state.forced;
+  for (const Value& value : tensors) found |= value.is_tensor() ? value.tensor().keys() : 0;
+  return (found & keys::kPython & ~thread_state.suppressed) != 0;
 }
 
 Tensor call_for_tensor(const Operator& op, std::initializer_list<Value> arguments) {

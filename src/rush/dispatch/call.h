@@ -14,6 +14,13 @@ using Layer = void (*)(const Operator& op, KeySet remaining, const Value* argume
 
 void redispatch(const Operator& op, KeySet remaining, const Value* arguments, Results& results);
 
+/// Layers that see every call on every thread.
+extern constinit std::atomic<KeySet> globally_forced_keys;
+
+/// Runs the kernels that are written in Python. Without Python, it throws.
+extern constinit Kernel python_kernel_runner;
+void python_kernel(const Operator& op, const Value* arguments, Results& results);
+
 /// A static one installs a layer for `keys`.
 struct RegisterLayer {
   RegisterLayer(KeySet keys, Layer layer) noexcept;
@@ -58,6 +65,10 @@ void for_each_tensor(uint32_t set, const Value* arguments, const Body& body) {
     }
   });
 }
+
+/// True if a mode or a subclass would see an operator on these tensors. Those know only PyTorch's operators, so a
+/// composite then avoids any fused one of our own.
+bool is_seen_by_python(std::initializer_list<Value> tensors);
 
 // The typed C++ functions are these calls.
 Tensor call_for_tensor(const Operator& op, std::initializer_list<Value> arguments);

@@ -85,7 +85,10 @@ struct Operator {
   const Structured* structured = nullptr;
   const Elementwise* elementwise = nullptr;
   const Derivative* derivative = nullptr;
+  const char* python_kernel = nullptr;  // "module.function", within the package.
 
+  /// A composite or an alias: layers see its parts instead.
+  bool is_composite() const { return layers == 0; }
   /// The arguments that an out variant adds come last.
   int64_t first_out_argument() const { return arguments.size() - return_count; }
 };

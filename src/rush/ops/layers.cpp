@@ -19,6 +19,7 @@ void link_views(const Operator& op, const Tensor& parent, TensorList& views) {
     if (parent.is_inference()) continue;
     TensorImpl& impl = *view.impl();
     impl.base = parent.base().defined() ? parent.base() : parent;
+    if (parent.is_python_subclass()) impl.own_version = parent.impl()->own_version;  // It may wrap other memory.
     impl.view_origin = origin;
     impl.history_version = view.version();
   }

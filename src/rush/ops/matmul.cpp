@@ -3,6 +3,7 @@
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
 #include "rush/api/views.h"
+#include "rush/dispatch/call.h"
 #include "rush/impl/matmul.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/matmul.h"
@@ -198,7 +199,10 @@ TensorSpec matmul_shape(const Tensor& self, const Tensor& other) {
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   check(input.dim() > 0 && weight.dim() > 0,
         "both arguments to linear need to be at least 1D, but they are {}D and {}D", input.dim(), weight.dim());
-  if (weight.dim() == 2 && (!bias.defined() || bias.dim() == 1)) return rush::_linear(input, weight, bias);
+  if (weight.dim() == 2 && (!bias.defined() || bias.dim() == 1)) {
+    if (!is_seen_by_python({input, weight, bias})) return rush::_linear(input, weight, bias);
+    if (input.dim() == 2 && bias.defined()) return rush::addmm(bias, input, t(weight));
+  }
   const Tensor product = rush::matmul(input, t(weight));
   if (!bias.defined()) return product;
   check_addmm_dtypes(bias, input, weight);

@@ -195,7 +195,7 @@ void checking_kernel(const Operator& op, const Value* arguments, Results& /*resu
 
 void prepared_kernel(const Operator& op, const Value* arguments, Results& results) {
   const bool is_composite = op.derivative == nullptr;
-  const SuppressLayers opaque(is_composite ? 0 : keys::kAutograd | keys::kTracking);
+  const SuppressLayers opaque(is_composite ? 0 : keys::kAboveKernels);
   checking_kernel(op, arguments, results);
   const PreparedArguments prepared(op, arguments, input_arguments(op));
   op.structured->function(op, prepared.values(), results);

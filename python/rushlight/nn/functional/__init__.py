@@ -49,6 +49,7 @@ def __getattr__(name: str) -> Any:
         function = getattr(__import__(_FAMILY_OF[name], globals(), level=1), name)
         # Pickles and libraries know a function by this module's name.
         function.__module__, function.__name__, function.__qualname__ = __name__, name, name
+        function = _rushlight._C._overridable(function)
     else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = function

@@ -1,0 +1,122 @@
+"""An operator's schema, as `OpOverload._schema` shows it."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+import rushlight as torch
+from rushlight.codegen import model
+
+_NAMED_DEFAULTS = {"Mean": 1, "long": torch.int64, "float": torch.float32}
+_TYPE_NAMES = {"SymInt": "int", "SymBool": "bool", "DeviceIndex": "int", "Scalar": "number"}
+_PYTHON_TYPES: dict[str, Any] = {"int": int, "float": (int, float), "bool": bool, "str": str, "Tensor": torch.Tensor}
+
+
+@dataclass(frozen=True)
+class AliasInfo:
+    is_write: bool
+    before_set: frozenset[str]
+    after_set: frozenset[str]
+
+
+@dataclass(frozen=True)
+class ArgumentType:
+    """Prints as TorchScript spells it: `Optional[List[int]]`."""
+
+    parsed: model.Type
+
+    def getElementType(self) -> ArgumentType:
+        if not isinstance(self.parsed, (model.OptionalType, model.ListType)):
+            raise TypeError(f"{self} has no element type")
+        return ArgumentType(self.parsed.elem)
+
+    def accepts(self, value: Any) -> bool:
+        if isinstance(self.parsed, model.OptionalType):
+            return value is None or self.getElementType().accepts(value)
+        if isinstance(self.parsed, model.ListType):
+            is_filled_by_one = self.parsed.size is not None and isinstance(value, int)
+            return is_filled_by_one or (isinstance(value, (list, tuple)) and all(map(self.getElementType().accepts, value)))
+        return isinstance(value, _PYTHON_TYPES.get(str(self), object))
+
+    def __repr__(self) -> str:
+        if isinstance(self.parsed, (model.OptionalType, model.ListType)):
+            return f"{'Optional' if self.parsed.is_nullable() else 'List'}[{self.getElementType()}]"
+        return _TYPE_NAMES.get(str(self.parsed), str(self.parsed))
+
+
+class Argument:
+    def __init__(self, parsed: model.Argument) -> None:
+        self._parsed = parsed
+        self.name = parsed.name
+        self.type = self.real_type = ArgumentType(parsed.type)
+        self.kwarg_only = parsed.keyword_only
+        self.is_write = parsed.is_write
+        self.is_out = parsed.is_write and parsed.keyword_only
+        self.alias_info = None
+        if note := parsed.annotation:
+            before = frozenset(note.alias_set)
+            self.alias_info = AliasInfo(note.is_write, before, frozenset(note.alias_set_after) or before)
+
+    def has_default_value(self) -> bool:
+        return self._parsed.default is not None
+
+    @property
+    def default_value(self) -> Any:
+        text = self._parsed.default or "None"
+        if text.isidentifier() and text not in ("None", "True", "False"):
+            return _NAMED_DEFAULTS[text] if text in _NAMED_DEFAULTS else getattr(torch, text)
+        value, type_ = ast.literal_eval(text), self._parsed.type
+        return [value] * (type_.size or 1) if isinstance(type_, model.ListType) and isinstance(value, int) else value
+
+    def __repr__(self) -> str:
+        return str(self._parsed)
+
+
+class FunctionSchema:
+    def __init__(self, namespace: str, text: str) -> None:
+        try:
+            self._parsed = model.FunctionSchema.parse(text)
+        except AssertionError as error:
+            raise RuntimeError(f"invalid schema: {error}") from None
+        self._namespace = namespace
+        self.name = f"{namespace}::{self._parsed.name}"
+        self.overload_name = self._parsed.overload
+        self.arguments = [Argument(argument) for argument in self._parsed.arguments]
+        self.returns = [Argument(result) for result in self._parsed.returns]
+        self.is_mutable = any(argument.is_write for argument in self.arguments)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Every argument, checked and with its default filled in: by position, unless it is keyword-only."""
+        positional = [argument.name for argument in self.arguments if not argument.kwarg_only]
+        if len(args) > len(positional):
+            raise self._mismatch(f"expected at most {len(positional)} argument(s) but received {len(args)} argument(s)")
+        given = dict(zip(positional, args, strict=False))
+        for name, value in kwargs.items():
+            if name in given or all(name != argument.name for argument in self.arguments):
+                raise self._mismatch(f"got an unknown or repeated keyword argument '{name}'")
+            given[name] = value
+        for argument in self.arguments:
+            if argument.name not in given and not argument.has_default_value():
+                raise self._mismatch(f"is missing value for argument '{argument.name}'")
+            value = given[argument.name] if argument.name in given else argument.default_value
+            if not argument.type.accepts(value):
+                raise self._mismatch(
+                    f"Expected a value of type '{argument.type}' for argument '{argument.name}' but instead found "
+                    f"type '{type(value).__name__}'"
+                )
+            given[argument.name] = list(value) if isinstance(value, tuple) else value
+        return tuple(given.pop(name) for name in positional), given
+
+    def _mismatch(self, problem: str) -> RuntimeError:
+        return RuntimeError(f"{self.name}() {problem}. Declaration: {self}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FunctionSchema) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __repr__(self) -> str:
+        return f"{self._namespace}::{self._parsed}"

@@ -1,0 +1,1 @@
+"""Tools that stand in for real tensors."""

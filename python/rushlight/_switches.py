@@ -1,0 +1,52 @@
+"""Context managers that turn a layer off for a block. Libraries find them in `_C`."""
+
+from __future__ import annotations
+
+from rushlight import _C
+
+
+class DisableTorchFunctionSubclass:
+    _includes_modes = False
+
+    def __enter__(self) -> None:
+        self._outer = _C._get_override_switches()
+        _C._set_override_switches(True, self._includes_modes or self._outer[1])
+
+    def __exit__(self, *exception: object) -> None:
+        _C._set_override_switches(*self._outer)
+
+
+class DisableTorchFunction(DisableTorchFunctionSubclass):
+    _includes_modes = True
+
+
+class SuppressLayers:
+    def __init__(self, layers: int) -> None:
+        self._layers = layers
+
+    def __enter__(self) -> None:
+        self._outer = _C._suppressed_layers()
+        _C._set_suppressed_layers(self._outer | self._layers)
+
+    def __exit__(self, *exception: object) -> None:
+        _C._set_suppressed_layers(self._outer)
+
+
+def no_dispatch() -> SuppressLayers:
+    """Operators ignore `__torch_dispatch__`."""
+    return SuppressLayers(_C._PYTHON_LAYER)
+
+
+def below_autograd() -> SuppressLayers:
+    """Operators run as they do inside a kernel: unrecorded, and without counting writes."""
+    return SuppressLayers(_C._LAYERS_ABOVE_KERNELS)
+
+
+vars(_C).update(
+    DisableTorchFunction=DisableTorchFunction,
+    DisableTorchFunctionSubclass=DisableTorchFunctionSubclass,
+    _DisableTorchDispatch=no_dispatch,
+    _AutoDispatchBelowAutograd=below_autograd,
+    _TensorMeta=type,
+    TensorBase=_C.Tensor,
+)

@@ -1,0 +1,205 @@
+// Operators as Python objects, and the calls that go from the dispatcher back to Python: __torch_dispatch__ and
+// kernels.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings/operators.h"
+#include "bindings/overrides.h"
+#include "rush/api/copies.h"
+#include "rush/autograd/variable.h"
+#include "rush/core/generator.h"
+#include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
+
+namespace rush::python {
+namespace {
+
+nb::object tensor_object(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.is_wrapped_number()) return nb::steal(wrap(tensor));
+  return nb::steal(wrap(Scalar::load(tensor.data(), tensor.dtype())));
+}
+
+template <class T>
+nb::object list_object(const Value& value) {
+  nb::list items;
+  for (const T& item : value.list<T>()) items.append(nb::steal(wrap(item)));
+  return items;
+}
+
+nb::object to_python(const Value& value, ArgumentType type) {
+  if (value.is_none()) return nb::none();
+  if (value.is_number()) return nb::steal(wrap(value.number()));
+  switch (type) {
+    case ArgumentType::Tensor: return tensor_object(value.tensor());
+    case ArgumentType::Float: return nb::float_(value.get<double>());
+    case ArgumentType::Bool: return nb::bool_(value.get<bool>());
+    case ArgumentType::String: return nb::cast(value.get<std::string_view>());
+    case ArgumentType::DType: return nb::steal(wrap(value.get<DType>()));
+    case ArgumentType::Device: return nb::steal(wrap(value.get<Device>()));
+    case ArgumentType::Layout: return nb::steal(wrap(value.get<LayoutKind>()));
+    case ArgumentType::MemoryFormat: return nb::steal(wrap(value.get<MemoryFormat>()));
+    case ArgumentType::Generator: return nb::cast(value.generator(), nb::rv_policy::reference);
+    case ArgumentType::Storage: return nb::borrow(static_cast<PyObject*>(value.storage()->host_object));
+    case ArgumentType::TensorList:
+    case ArgumentType::OptionalTensorList: return list_object<Tensor>(value);
+    case ArgumentType::ScalarList: return list_object<Scalar>(value);
+    case ArgumentType::IntList: return list_object<int64_t>(value);
+    case ArgumentType::FloatList: return list_object<double>(value);
+    case ArgumentType::BoolList: return list_object<bool>(value);
+    default: return nb::int_(value.get<int64_t>());
+  }
+}
+
+bool is_default(const Argument& argument, nb::handle object) {
+  if (!argument.has_default || is_tensor(object.ptr())) return false;
+  const nb::object expected = to_python(argument.default_value, argument.type);
+  return object.type().is(expected.type()) && object.equal(expected);
+}
+
+Tensor result_tensor(const Operator& op, nb::handle object, bool may_be_none) {
+  if (is_tensor(object.ptr())) return tensor_of(object.ptr());
+  check(may_be_none && object.is_none(), "{}() is to return a Tensor, but Python gave {}", op.name,
+        type_name(object.ptr()));
+  return {};
+}
+
+void from_python(const Operator& op, nb::handle object, Results& results) {
+  if (op.returns_written || op.return_type == ReturnType::None) return;
+  if (op.return_type == ReturnType::Tensor) return results.add(result_tensor(op, object, false));
+  if (op.return_type == ReturnType::DType) return results.add(nb::cast<DType>(object));
+  if (op.return_type == ReturnType::Number) {
+    const std::optional<Scalar> number = as_number(object.ptr());
+    if (!number) fail("{}() is to return a number, but Python gave {}", op.name, type_name(object.ptr()));
+    return results.add(*number);
+  }
+  const bool is_tuple = op.return_type == ReturnType::Tuple;
+  for (const nb::handle item : object) results.add(result_tensor(op, item, is_tuple));
+  check(!is_tuple || results.tensors.size() == op.return_count, "{}() is to return {} tensors, but Python gave {}",
+        op.name, op.return_count, results.tensors.size());
+}
+
+void python_layer(const Operator& op, KeySet /*remaining*/, const Value* arguments, Results& results) {
+  nb::list args;
+  nb::dict kwargs;
+  int64_t needed = 0;  // Trailing arguments that have their default value are left out.
+  for (int64_t position = 0; position < op.arguments.size(); ++position) {
+    const Argument& argument = op.arguments[position];
+    const nb::object object = to_python(arguments[position], argument.type);
+    if (!argument.is_keyword_only) args.append(object);
+    if (is_default(argument, object)) continue;
+    if (argument.is_keyword_only) {
+      kwargs[argument.name] = object;
+    } else {
+      needed = position + 1;
+    }
+  }
+  const SuppressLayers below(op.is_composite() ? 0 : keys::kAboveKernels);
+  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  const nb::object result = package_attribute("_ops", "_dispatch_builtin")(
+      op.name, op.overload, nb::tuple(owned(PyList_GetSlice(args.ptr(), 0, needed))), kwargs);
+  from_python(op, result, results);
+}
+
+void run_python_kernel(const Operator& op, const Value* arguments, Results& results) {
+  const std::string_view path = op.python_kernel;
+  const size_t dot = path.rfind('.');
+  nb::list args;
+  for (int64_t i = 0; i < op.arguments.size(); ++i) args.append(to_python(arguments[i], op.arguments[i].type));
+  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  from_python(op, package_attribute(std::string(path.substr(0, dot)).c_str(), op.python_kernel + dot + 1)(*args),
+              results);
+}
+
+/// A call through torch.ops, where any Tensor argument takes a number and out arguments go by their own names.
+nb::object call_overloads(Span<const Operator*> overloads, const nb::tuple& args, const nb::dict& kwargs,
+                          bool skips_layers) {
+  SmallVector<PyObject*, kMaxArguments> values;
+  for (const nb::handle value : args) values.push_back(value.ptr());
+  for (const auto [name, value] : kwargs) values.push_back(value.ptr());
+  const nb::tuple keywords(kwargs.keys());
+  const PythonArguments call{.values = values.data(),
+                             .positional_count = static_cast<int64_t>(args.size()),
+                             .keywords = kwargs.size() > 0 ? keywords.ptr() : nullptr,
+                             .is_by_schema = true};
+  ParsedArguments parsed;
+  const Operator* op = parsed.match(overloads, call);
+  try {
+    if (op == nullptr) parsed.reject(overloads, call);
+  } catch (const Error& error) {
+    fail("aten::{}", error.what());
+  }
+  return nb::steal(call_parsed(*op, parsed, skips_layers));
+}
+
+const Operator& operator_at(uintptr_t address) { return *reinterpret_cast<const Operator*>(address); }
+
+nb::object make_wrapper_subclass(nb::handle cls, nb::handle size, nb::handle strides, nb::handle storage_offset,
+                                 nb::handle memory_format, nb::handle dtype, nb::handle /*layout*/, nb::handle device,
+                                 bool /*pin_memory*/, bool requires_grad) {
+  auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
+  check<ErrorKind::Type>(
+      PyType_Check(cls.ptr()) && PyType_IsSubtype(type, tensor_type) != 0 && has_dispatch_override(type),
+      "{} must be a subclass of Tensor that defines __torch_dispatch__", nb::repr(cls).c_str());
+  const auto read_ints = [](nb::handle items) {
+    Dims ints;
+    for (const nb::handle item : items) ints.push_back(nb::cast<int64_t>(item));
+    return ints;
+  };
+  Layout layout =
+      Layout::packed(read_ints(size), as_memory_format(memory_format.ptr()).value_or(MemoryFormat::Contiguous));
+  if (!strides.is_none()) layout.strides = read_ints(strides);
+  if (!storage_offset.is_none()) layout.offset = nb::cast<int64_t>(storage_offset);
+  const DType element = dtype.is_none() ? default_dtype() : nb::cast<DType>(dtype);
+  const Device place = device.is_none() ? kCPU : nb::cast<Device>(device);
+  Tensor tensor = Tensor::allocate({0}, element, place).alias(std::move(layout));
+  tensor.separate_version(0);
+  set_requires_grad(tensor, requires_grad);
+  return nb::steal(wrap(std::move(tensor), type));
+}
+
+void set_key(KeySet& keys, KeySet key, bool on) { keys = on ? keys | key : keys & ~key; }
+
+void bind(nb::module_& module) {
+  python_kernel_runner = run_python_kernel;
+  static const RegisterLayer layer(keys::kPython, python_layer);
+
+  module.def("_operator_names", [] {
+    nb::set names;
+    for (const auto family : operator_families()) {
+      for (const Operator* op : family) names.add(op->name);
+    }
+    return names;
+  });
+  module.def("_overloads", [](std::string_view name) {
+    nb::dict overloads;
+    for (const Operator* op : overloads_named(name)) {
+      overloads[op->overload] = nb::make_tuple(reinterpret_cast<uintptr_t>(op), op->schema, op->is_composite(),
+                                               op->is_view, op->elementwise != nullptr);
+    }
+    return overloads;
+  });
+  module.def("_call_overload", [](uintptr_t address, const nb::tuple& args, const nb::dict& kwargs, bool skips_layers) {
+    return call_overloads({&operator_at(address)}, args, kwargs, skips_layers && operator_at(address).is_composite());
+  });
+  module.def("_call_packet", [](std::string_view name, const nb::tuple& args, const nb::dict& kwargs) {
+    check(!overloads_named(name).empty(), "there is no operator aten::{}", name);
+    return call_overloads(overloads_named(name), args, kwargs, false);
+  });
+  module.def("_set_has_dispatch_modes", [](bool has_modes) { set_key(thread_state.forced, keys::kPython, has_modes); });
+  module.def("_set_has_kernel_overrides", [](bool has_any) { globally_forced_keys = has_any ? keys::kPython : 0; });
+  module.def("_suppressed_layers", [] { return thread_state.suppressed; });
+  module.def("_set_suppressed_layers", [](KeySet layers) { thread_state.suppressed = layers; });
+  module.attr("_PYTHON_LAYER") = keys::kPython;
+  module.attr("_FORWARD_LAYER") = keys::kForward;
+  module.attr("_LAYERS_ABOVE_KERNELS") = keys::kAboveKernels;
+  module.def("_has_torch_dispatch", [](const Tensor& tensor) { return tensor.is_python_subclass(); });
+  module.def("_make_wrapper_subclass", make_wrapper_subclass, nb::arg("cls"), nb::arg("size"),
+             nb::arg("strides") = nb::none(), nb::arg("storage_offset") = nb::none(),
+             nb::arg("memory_format") = nb::none(), nb::arg("dtype") = nb::none(), nb::arg("layout") = nb::none(),
+             nb::arg("device") = nb::none(), nb::arg("pin_memory") = false, nb::arg("requires_grad") = false);
+}
+
+const Binding binding(bind);
+
+}  // namespace
+}  // namespace rush::python

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "bindings/arguments.h"
+
+// __torch_function__. Each public callable asks is_overridden() first; rushlight.overrides does the rest.
+
+namespace rush::python {
+
+struct OverrideState {
+  bool has_modes = false;
+  bool ignores_subclasses = false;
+  bool ignores_modes = false;
+};
+extern constinit thread_local OverrideState override_state;
+
+/// True if the object, or an item of a list or tuple, has a __torch_function__ that is not disabled.
+bool has_override(PyObject* object);
+
+inline bool is_overridden(Span<PyObject*> values) {
+  const OverrideState& state = override_state;
+  if (state.has_modes && !state.ignores_modes) return true;
+  for (PyObject* value : values) {
+    if (Py_IS_TYPE(value, tensor_type) || PyLong_CheckExact(value) || PyFloat_CheckExact(value)) continue;
+    if (!state.ignores_subclasses && has_override(value)) return true;
+  }
+  return false;
+}
+
+inline bool is_overridden(const PythonArguments& call) {
+  return is_overridden(Span<PyObject*>(call.values, call.values + call.positional_count + call.keyword_count()));
+}
+
+/// Hands the call of `callable` to the modes and the overriding arguments.
+PyObject* call_override(PyObject* callable, const PythonArguments& call);
+/// The same for one of Tensor's methods.
+PyObject* call_override(const char* method, Span<PyObject*> values);
+
+/// A callable that can be overridden, and otherwise calls `function`. In a class it is a method.
+nb::object make_overridable(nb::handle function);
+
+/// True if the class has a __torch_dispatch__ that is not disabled.
+bool has_dispatch_override(PyTypeObject* type);
+
+}  // namespace rush::python
