@@ -106,6 +106,7 @@ _SUBMODULES = [
     "cuda",
     "distributed",
     "distributions",
+    "fft",
     "functional",
     "fx",
     "hub",
