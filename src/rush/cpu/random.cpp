@@ -11,6 +11,7 @@
 #include "rush/cpu/convert.h"
 #include "rush/cpu/random_kernels.h"
 #include "rush/cpu/strided_loop.h"
+#include "rush/ops/targets.h"
 
 namespace rush::cpu {
 namespace {
@@ -32,6 +33,7 @@ void with_stream(Generator* generator, int64_t draws, FunctionRef<void(RandomStr
 /// Fills `target` in the order of its memory, a block at a time. A block starts with the values of `parameter`, if any.
 void fill_blocks(const Tensor& target, const Tensor& parameter, DType block_dtype, Generator* generator,
                  FunctionRef<void(RandomStream&, void*, int64_t)> produce) {
+  check_writable(target);
   const Dims order = memory_order(target.sizes(), {Dims(target.strides())});
   const auto outermost_first = [&](IntSpan values) {
     Dims ordered;

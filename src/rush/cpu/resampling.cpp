@@ -75,8 +75,8 @@ class Sampler {
 
   void add_terms(AxisMap& map, T output) const {
     switch (axis_.filter) {
-      case Interpolation::Nearest: return map.add(index_at(static_cast<float>(output * step_)), 1);
-      case Interpolation::NearestExact: return map.add(index_at(static_cast<float>((output + 0.5) * step_)), 1);
+      case Interpolation::Nearest: return map.add(index_at(output * step_), 1);
+      case Interpolation::NearestExact: return map.add(index_at((output + T{0.5}) * step_), 1);
       case Interpolation::Linear: {
         const T position = position_of(output);
         const int64_t left = index_at(position);
@@ -121,8 +121,7 @@ AxisMap make_map(Resizing axis, int64_t rank, DType dtype) {
              (axis.filter != Interpolation::Cubic || dtype == DType::UInt8)) {
     axis = {axis.inputs, axis.outputs, 0, Interpolation::Nearest, false};
   }
-  const bool is_single =
-      dtype == DType::Float32 || (dtype == DType::UInt8 && axis.filter <= Interpolation::NearestExact);
+  const bool is_single = dtype == DType::Float32 || axis.filter <= Interpolation::NearestExact;
   return is_single ? Sampler<float>(axis).make_map() : Sampler<double>(axis).make_map();
 }
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rushlight.nn.common_types import _size_2_t
 
 _NEAREST = {"nearest": "upsample_nearest{}d", "nearest-exact": "_upsample_nearest_exact{}d"}
-_SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+_SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -53,8 +53,10 @@ def interpolate(
         raise ValueError("either size or scale_factor should be defined")
     if recompute_scale_factor and size is not None:
         raise ValueError("recompute_scale_factor is not meaningful with an explicit size.")
-    if antialias and not (mode in ("bilinear", "bicubic") and rank == 2):
-        raise ValueError("Anti-alias option is restricted to bilinear and bicubic modes and requires a 4-D tensor")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("Lanczos mode requires antialias=True, and does not support align_corners=True")
+    if antialias and not (mode in ("bilinear", "bicubic", "lanczos") and rank == 2):
+        raise ValueError("Anti-alias option is restricted to bilinear, bicubic and lanczos modes and 4-D tensors")
     if rank not in (1, 2, 3) or not (mode in _NEAREST or mode == "area" or _SMOOTH_RANKS.get(mode) == rank):
         raise NotImplementedError(f"Got {input.dim()}D input, which mode '{mode}' does not support")
 
