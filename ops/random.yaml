@@ -197,6 +197,35 @@
   derivative:
     self: zeros_alike(grad)
 
+- func: binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor
+  shape: binomial_shape
+  cpu: binomial_kernel
+  dtypes: floating
+  derivative: none
+
+- func: _standard_gamma(Tensor self, Generator? generator=None) -> Tensor
+  shape: TensorSpec::like(self)
+  cpu: standard_gamma_kernel
+  dtypes: floating
+  derivative:
+    self: grad * _standard_gamma_grad(self, result)
+
+- func: _standard_gamma_grad(Tensor self, Tensor output) -> Tensor
+  shape: standard_gamma_grad_shape
+  cpu: standard_gamma_grad_kernel
+  dtypes: floating
+
+- func: _sample_dirichlet(Tensor self, Generator? generator=None) -> Tensor
+  primitive: sample_dirichlet
+  dtypes: floating
+  derivative:
+    self: _dirichlet_grad(result, self, sum(self, IntSpan{-1}, true)) * (grad - sum(result * grad, IntSpan{-1}, true))
+
+- func: _dirichlet_grad(Tensor x, Tensor alpha, Tensor total) -> Tensor
+  shape: dirichlet_grad_shape
+  cpu: dirichlet_grad_kernel
+  dtypes: floating
+
 - func: dropout(Tensor input, float p, bool train) -> Tensor
   composite: dropout
 

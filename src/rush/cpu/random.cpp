@@ -10,7 +10,9 @@
 #include "rush/core/generator.h"
 #include "rush/cpu/convert.h"
 #include "rush/cpu/random_kernels.h"
+#include "rush/cpu/samplers.h"
 #include "rush/cpu/strided_loop.h"
+#include "rush/ops/floating_limits.h"
 #include "rush/ops/targets.h"
 
 namespace rush::cpu {
@@ -86,47 +88,6 @@ void draw_uniform(RandomStream& stream, T* values, int64_t count, T start = 0, T
   stream.engine().fill(draws, count * kDrawsEach);
   std::memset(draws + count * kDrawsEach, 0, kRandomGranule * sizeof(T));
   kernels<T>().uniform(values, draws, (count + kRandomGranule - 1) / kRandomGranule * kRandomGranule, start, width);
-}
-
-double next_uniform(RandomStream& stream) {
-  return static_cast<double>(stream.engine().next64() & ((uint64_t{1} << 53) - 1)) * 0x1p-53;
-}
-
-double next_normal(RandomStream& stream) {
-  std::optional<double>& spare = stream.spare_normal();
-  if (spare) return *std::exchange(spare, std::nullopt);
-  const double angle = 2 * std::numbers::pi * next_uniform(stream);
-  const double radius = std::sqrt(-2 * std::log1p(-next_uniform(stream)));
-  spare = radius * std::sin(angle);
-  return radius * std::cos(angle);
-}
-
-/// Hörmann's transformed rejection (1993), whose cost does not grow with the rate.
-double next_large_poisson(RandomStream& stream, double rate) {
-  const double b = 0.931 + 2.53 * std::sqrt(rate);
-  const double a = -0.059 + 0.02483 * b;
-  const double envelope = 1.1239 + 1.1328 / (b - 3.4);
-  const double surely_below = 0.9277 - 3.6224 / (b - 2);
-  while (true) {
-    const double u = next_uniform(stream) - 0.5;
-    const double v = next_uniform(stream);
-    const double margin = 0.5 - std::abs(u);
-    const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
-    if (margin >= 0.07 && v <= surely_below) return k;
-    if (k < 0 || (margin < 0.013 && v > margin)) continue;
-    const double log_probability = k * std::log(rate) - rate - std::lgamma(k + 1);
-    if (std::log(v * envelope / (a / (margin * margin) + b)) <= log_probability) return k;
-  }
-}
-
-double next_poisson(RandomStream& stream, double rate) {
-  check(rate >= 0, "invalid Poisson rate, expected rate to be non-negative, but got {}", rate);
-  if (rate == 0 || std::isinf(rate)) return rate;
-  if (rate >= 10) return next_large_poisson(stream, rate);
-  const double limit = std::exp(-rate);
-  int events = 0;
-  for (double product = next_uniform(stream); product > limit; ++events) product *= next_uniform(stream);
-  return events;
 }
 
 /// A complex tensor's real and imaginary parts, in a last dimension. Any other is returned as it is.
@@ -361,6 +322,29 @@ void multinomial_kernel(const Tensor& self, int64_t num_samples, bool replacemen
 
 void poisson_kernel(const Tensor& self, Generator* generator, const Tensor& out) {
   fill_one_by_one(out, self, generator, [](RandomStream& stream, double rate) { return next_poisson(stream, rate); });
+}
+
+void binomial_kernel(const Tensor& count, const Tensor& prob, Generator* generator, const Tensor& out) {
+  StridedLoop loop(out.sizes());
+  loop.add_output(out);
+  loop.add_input(count);
+  loop.add_input(prob);
+  with_stream(generator, out.numel(), [&](RandomStream& stream) {
+    loop.for_each_in_order([&](char* const* data, const int64_t* strides, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) {
+        const auto read = [&](int operand) {
+          return Scalar::load(data[operand] + i * strides[operand], out.dtype()).real();
+        };
+        Scalar(next_binomial(stream, read(1), read(2))).store(data[0] + i * strides[0], out.dtype());
+      }
+    });
+  });
+}
+
+void standard_gamma_kernel(const Tensor& self, Generator* generator, const Tensor& out) {
+  const double least = floating_limits(out.dtype()).smallest_normal;
+  fill_one_by_one(out, self, generator,
+                  [&](RandomStream& stream, double shape) { return std::max(next_gamma(stream, shape), least); });
 }
 
 void rrelu_slopes_kernel(const Tensor& self, double lower, double upper, Generator* generator, const Tensor& out) {

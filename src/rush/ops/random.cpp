@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "rush/api/activations.h"
 #include "rush/api/binary.h"
@@ -12,23 +11,10 @@
 #include "rush/api/random.h"
 #include "rush/api/reductions.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/floating_limits.h"
 
 namespace rush::impl {
 namespace {
-
-struct FloatingLimits {
-  int digits;
-  double largest;
-};
-
-FloatingLimits floating_limits(DType dtype) {
-  switch (dtype) {
-    case DType::Float16: return {11, 65504};
-    case DType::BFloat16: return {8, 0x1.fep127};
-    case DType::Float32: return {24, std::numeric_limits<float>::max()};
-    default: return {53, std::numeric_limits<double>::max()};
-  }
-}
 
 /// The greatest int64 up to which `dtype` holds every whole number.
 int64_t largest_exact_integer(DType dtype) {
@@ -70,8 +56,20 @@ void check_continuous(const char* distribution, DType dtype) {
 
 Tensor scaled_normal(IntSpan sizes, const TensorOptions& options, const Tensor& std, Generator* generator) {
   check(!std.is_complex(), "normal expects standard deviation to be non-complex");
-  check(std.is_meta() || rush::is_nonzero(rush::all(std >= 0, std::nullopt)), "normal expects all elements of std >= 0.0");
+  check(std.is_meta() || rush::is_nonzero(rush::all(std >= 0, std::nullopt)),
+        "normal expects all elements of std >= 0.0");
   return rush::mul_(rush::normal_(rush::empty(sizes, options), 0, 1, generator), std);
+}
+
+/// For operands of one dtype that broadcast together.
+TensorSpec common_spec(TensorSpan operands) {
+  Dims sizes;
+  for (const Tensor& operand : operands) {
+    check(operand.dtype() == operands[0].dtype(), "Found dtype {} but expected {}", operand.dtype(),
+          operands[0].dtype());
+    sizes = broadcast_sizes(sizes, operand.sizes());
+  }
+  return {sizes, operands[0].dtype()};
 }
 
 void check_dropout(double p) {
@@ -220,6 +218,27 @@ TensorSpec multinomial_shape(const Tensor& self, int64_t num_samples, bool repla
   Dims sizes(self.sizes());
   sizes.back() = num_samples;
   return {sizes, DType::Int64};
+}
+
+TensorSpec binomial_shape(const Tensor& count, const Tensor& prob, Generator* /*generator*/) {
+  check<ErrorKind::Value>(count.is_floating_point() && prob.is_floating_point(),
+                          "binomial only supports floating-point dtypes for count and prob, got: {} and {}",
+                          count.dtype(), prob.dtype());
+  return common_spec({count, prob});
+}
+
+TensorSpec standard_gamma_grad_shape(const Tensor& self, const Tensor& output) { return common_spec({self, output}); }
+
+TensorSpec dirichlet_grad_shape(const Tensor& x, const Tensor& alpha, const Tensor& total) {
+  return common_spec({x, alpha, total});
+}
+
+Tensor sample_dirichlet(const Tensor& self, Generator* generator) {
+  const Tensor gammas = rush::_standard_gamma(rush::to(self, DType::Float64), generator);
+  const Tensor shares = rush::to(gammas / rush::sum(gammas, IntSpan{-1}, true), self.dtype());
+  // The density may be infinite at 0 and 1.
+  const FloatingLimits limits = floating_limits(self.dtype());
+  return rush::clamp(shares, Scalar(limits.smallest_normal), Scalar(1 - std::ldexp(1.0, -limits.digits)));
 }
 
 Tensor dropout(const Tensor& input, double p, bool train) { return drop(input, p, train, {}); }

@@ -1,0 +1,41 @@
+# Reading images and volumes at arbitrary points. The modes are 0 bilinear, 1 nearest and 2 bicubic, and the paddings
+# 0 zeros, 1 border and 2 reflection.
+
+- func: grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  composite: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
+
+- func: grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  check: check_2d_sampler(input)
+  composite: grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+
+- func: grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  check: check_3d_sampler(input)
+  composite: grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+
+# Samples the derivative of the interpolated input that has the given orders in x, y and z.
+- func: _sample_grid(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, int[] orders) -> Tensor
+  variants: none
+  shape: sample_grid_shape
+  cpu: sample_grid_kernel
+  dtypes: floating
+  contiguous: grid
+  widen: true
+  derivative:
+    input: _spread_on_grid(grad, grid, input.sizes().drop_first(2), interpolation_mode, padding_mode, align_corners, orders)
+    grid: grid_gradient(grad, input, grid, interpolation_mode, padding_mode, align_corners, orders)
+
+# The transpose of _sample_grid.
+- func: _spread_on_grid(Tensor samples, Tensor grid, int[] size, int interpolation_mode, int padding_mode, bool align_corners, int[] orders) -> Tensor
+  variants: none
+  shape: spread_on_grid_shape
+  cpu: spread_on_grid_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  derivative:
+    samples: _sample_grid(grad, grid, interpolation_mode, padding_mode, align_corners, orders)
+    grid: grid_gradient(samples, grad, grid, interpolation_mode, padding_mode, align_corners, orders)
+
+- func: affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor
+  composite: affine_grid_generator
+  widen: true

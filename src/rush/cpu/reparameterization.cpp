@@ -1,0 +1,113 @@
+#include <cmath>
+
+#include "rush/cpu/strided_loop.h"
+#include "rush/impl/random.h"
+#include "rush/ops/formulas/special_math.h"
+
+// A sample x with the distribution function F(x; a) moves with its parameter at the rate -(dF/da) / (dF/dx). Here F is
+// a power of x times a continued fraction, which is differentiated term by term.
+
+namespace rush::cpu {
+namespace {
+
+using formulas::special::digamma;
+
+/// A number and its derivative.
+struct Dual {
+  Dual(double value, double slope = 0) : value(value), slope(slope) {}
+  friend Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.slope + b.slope}; }
+  friend Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
+  friend Dual operator*(Dual a, Dual b) { return {a.value * b.value, a.slope * b.value + a.value * b.slope}; }
+  friend Dual operator/(Dual a, Dual b) {
+    const double quotient = a.value / b.value;
+    return {quotient, (a.slope - quotient * b.slope) / b.value};
+  }
+
+  double value;
+  double slope;
+};
+
+struct Term {
+  Dual numerator;
+  Dual denominator;
+};
+
+/// 1 / (first + term(1).numerator / (term(1).denominator + ...)), by Lentz's method.
+Dual continued_fraction(Dual first, FunctionRef<Term(int)> term) {
+  constexpr int kMostTerms = 100'000;
+  Dual result = 1 / first;
+  Dual upper = first;
+  Dual lower = 0;
+  for (int n = 1; n < kMostTerms; ++n) {
+    const auto [numerator, denominator] = term(n);
+    lower = 1 / (denominator + numerator * lower);
+    upper = denominator + numerator / upper;
+    const Dual change = upper * lower;
+    result = result / change;
+    if (!(std::abs(change.value - 1) > 1e-14) && !(std::abs(change.slope) > 1e-14)) break;
+  }
+  return result;
+}
+
+double gamma_velocity(double shape, double x) {
+  if (x == 0) return 0;
+  if (shape > 1e7) {  // The fractions would take long, and the error of this expansion is below 1e-10.
+    const double excess = x / shape - 1;
+    return (excess == 0 ? 1 : (1 + excess) * std::log1p(excess) / excess) + 1 / (6 * shape);
+  }
+  const Dual a(shape, 1);
+  const bool from_below = x < shape + 1;
+  const auto lower_term = [&](int n) {
+    const int half = n / 2;
+    return Term{n % 2 == 0 ? Dual(half * x) : (a + half) * -x, a + n};
+  };
+  const auto upper_term = [&](int n) { return Term{n * (a - n), x + 1 + 2 * n - a}; };
+  const Dual tail = from_below ? continued_fraction(a, lower_term) : continued_fraction(x + 1 - a, upper_term);
+  return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(shape)) + tail.slope);
+}
+
+/// The rate for the first parameter of a beta sample, divided by 1 - x.
+double dirichlet_velocity(double x, double alpha, double total) {
+  if (x == 0 || total == alpha) return 0;
+  const bool from_below = x < (alpha + 1) / (total + 2);
+  const Dual a = from_below ? Dual(alpha, 1) : Dual(total - alpha);
+  const Dual b = from_below ? Dual(total - alpha) : Dual(alpha, 1);
+  const double y = from_below ? x : 1 - x;
+  const auto term = [&](int n) {
+    const int half = n / 2;
+    const Dual top = n % 2 == 0 ? half * y * (b - half) : -y * (a + half) * (a + b + half);
+    return Term{top / ((a + (n - 1)) * (a + n)), 1};
+  };
+  const Dual tail = continued_fraction(1, term) / a;
+  return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(alpha) + digamma(total)) + tail.slope);
+}
+
+/// Fills `out` with function(elements), which has one element of each of up to three tensors.
+void map_as_doubles(const Tensor& out, TensorSpan inputs, FunctionRef<double(const double*)> function) {
+  StridedLoop loop(out.sizes());
+  loop.add_output(out);
+  for (const Tensor& input : inputs) loop.add_input(input);
+  const DType dtype = out.dtype();
+  const auto body = [&](char* const* data, const int64_t* strides, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      double elements[3] = {};
+      for (int j = 0; j < inputs.size(); ++j)
+        elements[j] = Scalar::load(data[j + 1] + i * strides[j + 1], dtype).real();
+      Scalar(function(elements)).store(data[0] + i * strides[0], dtype);
+    }
+  };
+  loop.for_each(body, grain_for(1000));
+}
+
+}  // namespace
+
+void standard_gamma_grad_kernel(const Tensor& self, const Tensor& output, const Tensor& out) {
+  map_as_doubles(out, {self, output}, [](const double* given) { return gamma_velocity(given[0], given[1]); });
+}
+
+void dirichlet_grad_kernel(const Tensor& x, const Tensor& alpha, const Tensor& total, const Tensor& out) {
+  map_as_doubles(out, {x, alpha, total},
+                 [](const double* given) { return dirichlet_velocity(given[0], given[1], given[2]); });
+}
+
+}  // namespace rush::cpu
