@@ -26,6 +26,7 @@ endif()
 include(cmake/options.cmake)
 include(cmake/codegen.cmake)
 include(cmake/core.cmake)
+include(cmake/lapack.cmake)
 
 if(RUSH_PYTHON)
   include(cmake/python.cmake)

@@ -61,6 +61,7 @@ _LAZY_NAMES = {
     "_interchange": ["asarray", "from_dlpack"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
     "_ops": ["ops"],
+    "_matrices": ["cdist", "chain_matmul", "lu", "pca_lowrank", "svd_lowrank"],
     "_printing": ["set_printoptions"],
     "_queries": ["_assert"],
     "_reductions": ["histogramdd", "norm"],

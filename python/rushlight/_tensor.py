@@ -46,6 +46,7 @@ class PythonMembers:
     __repr__ = _delegate("_printing", "tensor_repr")
     type = _delegate("_legacy_types", "tensor_type")
     norm = _delegate("_reductions", "norm")
+    lu = _delegate("_matrices", "lu")
     nonzero = _delegate("_searching", "nonzero")
     unique = _delegate("_searching", "unique")
     unique_consecutive = _delegate("_searching", "unique_consecutive")

@@ -7,12 +7,14 @@
 #include "rush/core/thread_state.h"
 #include "rush/cpu/isa.h"
 #include "rush/cpu/parallel.h"
+#include "rush/ops/linalg.h"
 
 namespace rush::python {
 namespace {
 
 constinit const Binding* bindings = nullptr;
 constinit PyObject* out_of_memory_error = nullptr;
+constinit PyObject* linalg_error = nullptr;
 
 PyObject* exception_class(ErrorKind kind) {
   switch (kind) {
@@ -102,6 +104,8 @@ void set_python_error() {
     throw;
   } catch (nb::python_error& error) {
     error.restore();
+  } catch (const LinAlgError& error) {
+    PyErr_SetString(linalg_error, error.what());
   } catch (const Error& error) {
     PyErr_SetString(exception_class(error.kind()), error.what());
   } catch (const std::bad_alloc&) {
@@ -143,6 +147,8 @@ NB_MODULE(_C, module) {  // NOLINT(bugprone-reserved-identifier)
   });
   out_of_memory_error = PyErr_NewException("rushlight.OutOfMemoryError", PyExc_RuntimeError, nullptr);
   module.attr("OutOfMemoryError") = nb::handle(out_of_memory_error);
+  linalg_error = PyErr_NewException("rushlight._C._LinAlgError", PyExc_RuntimeError, nullptr);
+  module.attr("_LinAlgError") = nb::handle(linalg_error);
 
   bind_value_types(module);
   bind_overrides(module);
