@@ -239,7 +239,15 @@
   shape: embedding_shape
   cpu: embedding_kernel
   derivative:
-    weight: embedding_dense_backward(grad, indices, weight.size(0), padding_idx, scale_grad_by_freq)
+    weight: embedding_backward(grad, indices, weight.size(0), padding_idx, scale_grad_by_freq, sparse)
+
+- func: embedding_backward(Tensor grad, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq, bool sparse) -> Tensor
+  variants: none
+  composite: "(sparse ? embedding_sparse_backward : embedding_dense_backward)(grad, indices, num_weights, padding_idx, scale_grad_by_freq)"
+
+- func: embedding_sparse_backward(Tensor grad, Tensor indices, int num_weights, int padding_idx, bool scale_grad_by_freq) -> Tensor
+  variants: none
+  python: sparse._construction.embedding_gradient
 
 - func: embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq) -> Tensor
   variants: none

@@ -39,9 +39,7 @@ def assert_same(tensor, array):
 
 
 def coordinates(index, dim):
-    return tuple(
-        index if d == dim else axis for d, axis in enumerate(np.indices(index.shape))
-    )
+    return tuple(index if d == dim else axis for d, axis in enumerate(np.indices(index.shape)))
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.float8_e5m2], ids=str)
@@ -52,9 +50,7 @@ def test_elements_of_every_dtype_move(dtype):
     def listed(tensor):
         return tensor.to(torch.complex128).tolist()
 
-    assert (
-        listed(x[index]) == listed(x.index_select(0, index)) == [[1, 1, 0], [0, 1, 0]]
-    )
+    assert listed(x[index]) == listed(x.index_select(0, index)) == [[1, 1, 0], [0, 1, 0]]
     assert listed(x.gather(1, index[:, None])) == [[1], [1]]
     assert listed(x.take(index)) == [1, 0]
     assert listed(x.scatter(1, index[:, None] + 1, 1)) == [[0, 1, 1], [1, 1, 0]]
@@ -113,10 +109,7 @@ def test_gather_and_scatter_agree_with_numpy(rng, shape):
 def test_scatter_reduce_reduces_what_reaches_each_element(rng, reduce, include_self):
     x, src, index = rng.normal(size=6), rng.normal(size=12), rng.integers(0, 5, 12)
     src[3] = np.nan
-    terms = [
-        [*src[index == i], *([x[i]] if include_self or i not in index else [])]
-        for i in range(6)
-    ]
+    terms = [[*src[index == i], *([x[i]] if include_self or i not in index else [])] for i in range(6)]
     expected = [REDUCERS[reduce](group) for group in terms]
     arguments = torch.tensor(x), 0, torch.tensor(index), torch.tensor(src), reduce
 
@@ -164,14 +157,10 @@ WRITERS = {
     "index_add_": lambda x, index: x.index_add_(0, index, torch.ones(len(index))),
     "index_copy_": lambda x, index: x.index_copy_(0, index, torch.ones(len(index))),
     "index_fill_": lambda x, index: x.index_fill_(0, index, 1),
-    "index_put_": lambda x, index: x.index_put_(
-        (index,), torch.ones(()), accumulate=True
-    ),
+    "index_put_": lambda x, index: x.index_put_((index,), torch.ones(()), accumulate=True),
     "put_": lambda x, index: x.put_(index, torch.ones(len(index))),
     "scatter_": lambda x, index: x.scatter_(0, index, 1),
-    "scatter_reduce_": lambda x, index: x.scatter_reduce_(
-        0, index, torch.ones(len(index)), "prod", include_self=False
-    ),
+    "scatter_reduce_": lambda x, index: x.scatter_reduce_(0, index, torch.ones(len(index)), "prod", include_self=False),
 }
 
 
@@ -224,15 +213,11 @@ def test_masks_agree_with_numpy(rng, shape, density):
     assert_same(ours.masked_scatter(our_mask, torch.tensor(source)), scattered)
     assert_same((ours * our_mask).nonzero(), np.argwhere(mask))
     for columns in (torch.where(our_mask), our_mask.nonzero(as_tuple=True)):
-        assert [column.tolist() for column in columns] == [
-            c.tolist() for c in np.atleast_1d(mask).nonzero()
-        ]
+        assert [column.tolist() for column in columns] == [c.tolist() for c in np.atleast_1d(mask).nonzero()]
 
 
 def test_masked_scatter_needs_enough_values():
-    with pytest.raises(
-        RuntimeError, match="Number of elements of source < number of ones in mask"
-    ):
+    with pytest.raises(RuntimeError, match="Number of elements of source < number of ones in mask"):
         torch.zeros(3).masked_scatter_(torch.ones(3, dtype=torch.bool), torch.ones(2))
 
 
@@ -269,9 +254,7 @@ def test_one_hot_marks_each_class():
 def test_embedding_gradients_skip_padding_and_can_scale_by_frequency():
     weight = torch.zeros(4, 1, requires_grad=True)
     indices = torch.tensor([[0, 1, 1], [1, 2, 2]])
-    assert torch.autograd.grad(torch.embedding(weight, indices, 2).sum(), weight)[
-        0
-    ].tolist() == [[1], [3], [0], [0]]
+    assert torch.autograd.grad(torch.embedding(weight, indices, 2).sum(), weight)[0].tolist() == [[1], [3], [0], [0]]
     scaled = torch.embedding(weight, indices, -1, True)
     assert torch.autograd.grad(scaled.sum(), weight)[0].tolist() == [[1], [1], [1], [0]]
     with pytest.raises(IndexError, match="index out of range in self"):
@@ -288,13 +271,8 @@ def test_embedding_renorm_shrinks_only_the_long_rows_that_are_named():
 def test_embedding_bag_reduces_each_bag_without_its_padding(rng, mode, reducer):
     weight = rng.normal(size=(5, 3))
     indices, offsets = torch.tensor([0, 1, 4, 4, 2, 3, 2]), torch.tensor([0, 3, 3, 4])
-    result = torch.embedding_bag(
-        torch.tensor(weight), indices, offsets, False, mode, False, None, False, -1
-    )[0]
-    expected = [
-        reducer(weight[bag], 0) if bag else np.zeros(3)
-        for bag in ([0, 1], [], [], [2, 3, 2])
-    ]
+    result = torch.embedding_bag(torch.tensor(weight), indices, offsets, False, mode, False, None, False, -1)[0]
+    expected = [reducer(weight[bag], 0) if bag else np.zeros(3) for bag in ([0, 1], [], [], [2, 3, 2])]
     np.testing.assert_allclose(result.numpy(), expected, 1e-14)
 
 
@@ -314,35 +292,23 @@ DIFFERENTIABLE = {
     "scatter_add": lambda x, y: x.scatter_add(0, ALONG, y),
     "take and put": lambda x, y: x.put(ALONG, y.take(ALONG + 3), accumulate=True),
     "masks": lambda x, y: x.masked_scatter(MASK, y).masked_select(MASK[:, None]),
-    "repeat_interleave": lambda x, y: (
-        x.repeat_interleave(ROWS, 0) * y.repeat_interleave(4, 0)[:4]
-    ),
+    "repeat_interleave": lambda x, y: x.repeat_interleave(ROWS, 0) * y.repeat_interleave(4, 0)[:4],
     "embedding": lambda x, y: torch.embedding(x, ALONG) * y[0],
-    "embedding_bag": lambda x, y: torch.embedding_bag(
-        x, ROWS, torch.tensor([0, 2]), per_sample_weights=y[0]
-    )[0],
-    "embedding_bag max": lambda x, y: torch.embedding_bag(
-        x * y, ROWS, torch.tensor([0, 3]), mode=2
-    )[0],
+    "embedding_bag": lambda x, y: torch.embedding_bag(x, ROWS, torch.tensor([0, 2]), per_sample_weights=y[0])[0],
+    "embedding_bag max": lambda x, y: torch.embedding_bag(x * y, ROWS, torch.tensor([0, 3]), mode=2)[0],
 }
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_gradients_agree_with_finite_differences(rng, name):
-    inputs = tuple(
-        torch.tensor(rng.normal(size=(3, 3)), requires_grad=True) for _ in range(2)
-    )
+    inputs = tuple(torch.tensor(rng.normal(size=(3, 3)), requires_grad=True) for _ in range(2))
     assert torch.autograd.gradcheck(DIFFERENTIABLE[name], inputs)
-    assert torch.autograd.gradgradcheck(
-        lambda x, y: DIFFERENTIABLE[name](x, y).sin(), inputs
-    )
+    assert torch.autograd.gradgradcheck(lambda x, y: DIFFERENTIABLE[name](x, y).sin(), inputs)
 
 
 @pytest.mark.parametrize("reduce", REDUCERS)
 @pytest.mark.parametrize("include_self", [True, False])
-def test_scatter_reduce_gradients_agree_with_finite_differences(
-    rng, reduce, include_self
-):
+def test_scatter_reduce_gradients_agree_with_finite_differences(rng, reduce, include_self):
     x, src = rng.normal(size=5), rng.normal(size=9)
     if reduce == "prod":
         x[0] = src[2] = src[4] = src[5] = 0

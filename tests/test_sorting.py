@@ -30,7 +30,7 @@ def assert_same(tensor, array):
 def awkward(rng, shape, dtype):
     """Any bit patterns, mixed with ties, near ties and the dtype's special values."""
     dtype = np.dtype(dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return rng.random(shape) < 0.5
     bits = rng.integers(0, 256, (*shape, dtype.itemsize), np.uint8).view(dtype)[..., 0]
     if dtype.kind == "f":
@@ -45,17 +45,13 @@ def awkward(rng, shape, dtype):
         ]
     else:
         special = [np.iinfo(dtype).min, np.iinfo(dtype).max, *range(50)]
-    return np.where(
-        rng.random(shape) < 0.5, bits, rng.choice(np.array(special, dtype), shape)
-    )
+    return np.where(rng.random(shape) < 0.5, bits, rng.choice(np.array(special, dtype), shape))
 
 
 def stable_order(x, dim, descending):
     if not descending:
         return np.argsort(x, dim, kind="stable")
-    return (
-        x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
-    )
+    return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -72,9 +68,7 @@ def test_sort_is_stable_and_puts_nan_above_every_number(rng, dtype, descending):
         x = awkward(rng, shape, dtype)
         order = stable_order(x, dim, descending)
 
-        values, indices = torch.tensor(x).sort(
-            dim=dim, descending=descending, stable=True
-        )
+        values, indices = torch.tensor(x).sort(dim=dim, descending=descending, stable=True)
 
         assert_same(indices, order)
         assert values.numpy().tobytes() == np.take_along_axis(x, order, dim).tobytes()
@@ -122,9 +116,7 @@ def test_tensors_without_dimensions_are_their_own_order_statistics():
 def test_kthvalue_picks_from_a_stable_sort(rng, dtype, length):
     x = awkward(rng, (3, length), dtype)
     for k in (1, (length + 1) // 2, length):
-        assert_same(
-            torch.tensor(x).kthvalue(k).indices, stable_order(x, 1, False)[:, k - 1]
-        )
+        assert_same(torch.tensor(x).kthvalue(k).indices, stable_order(x, 1, False)[:, k - 1])
 
 
 def test_a_median_is_the_lower_one_and_only_nanmedian_skips_nan():
@@ -143,23 +135,15 @@ def test_mode_is_the_smallest_of_the_most_frequent(rng):
     assert_same(values, x[np.arange(20), indices.numpy()])
 
 
-@pytest.mark.parametrize(
-    "interpolation", ["linear", "lower", "higher", "midpoint", "nearest"]
-)
-@pytest.mark.parametrize(
-    ("dim", "keepdim"), [(None, False), (None, True), (0, False), (-2, True)]
-)
+@pytest.mark.parametrize("interpolation", ["linear", "lower", "higher", "midpoint", "nearest"])
+@pytest.mark.parametrize(("dim", "keepdim"), [(None, False), (None, True), (0, False), (-2, True)])
 @pytest.mark.parametrize("name", ["quantile", "nanquantile"])
 def test_quantiles_agree_with_numpy(rng, name, interpolation, dim, keepdim):
     x, q = rng.normal(size=(4, 7, 3)), np.array([0, 0.3, 0.5, 1])
     x[1, 2, 0] = np.nan
     for ours, theirs in [(torch.tensor(q), q), (0.3, 0.3)]:
-        result = getattr(torch, name)(
-            torch.tensor(x), ours, dim, keepdim, interpolation=interpolation
-        )
-        expected = getattr(np, name)(
-            x, theirs, dim, method=interpolation, keepdims=keepdim
-        )
+        result = getattr(torch, name)(torch.tensor(x), ours, dim, keepdim, interpolation=interpolation)
+        expected = getattr(np, name)(x, theirs, dim, method=interpolation, keepdims=keepdim)
         assert result.shape == expected.shape
         np.testing.assert_allclose(result.numpy(), expected, 1e-13)
 
@@ -176,13 +160,9 @@ def test_lookups_agree_with_numpy(rng, dtype, length, count):
             torch.searchsorted(torch.tensor(table), ours, side=side, sorter=sorter),
             expected,
         )
-        bucket = torch.bucketize(
-            ours, torch.tensor(ordered), right=side == "right", out_int32=True
-        )
+        bucket = torch.bucketize(ours, torch.tensor(ordered), right=side == "right", out_int32=True)
         assert_same(bucket, expected.astype(np.int32))
-    assert_same(
-        torch.isin(ours, torch.tensor(table)), (values[:, None] == table).any(1)
-    )
+    assert_same(torch.isin(ours, torch.tensor(table)), (values[:, None] == table).any(1))
 
 
 def test_lookups_promote_and_take_numbers():
@@ -199,14 +179,10 @@ def test_lookups_promote_and_take_numbers():
     assert not torch.isin(3.5, table)
 
 
-@pytest.mark.parametrize(
-    ("shape", "dim"), [((0,), None), ((6, 50), None), ((200, 3), 0), ((2, 90, 2), 1)]
-)
+@pytest.mark.parametrize(("shape", "dim"), [((0,), None), ((6, 50), None), ((200, 3), 0), ((2, 90, 2), 1)])
 def test_unique_agrees_with_numpy(rng, shape, dim):
     x = rng.integers(-1, 2, shape) * 2**40
-    values, inverse, counts = torch.tensor(x).unique(
-        return_inverse=True, return_counts=True, dim=dim
-    )
+    values, inverse, counts = torch.tensor(x).unique(return_inverse=True, return_counts=True, dim=dim)
     expected = np.unique(x, return_inverse=True, return_counts=True, axis=dim)
     assert_same(values, expected[0])
     assert_same(inverse, expected[1].reshape(shape if dim is None else -1))
@@ -221,30 +197,21 @@ def test_unique_merges_the_zeros_and_no_nans():
 
 
 def test_unique_consecutive_only_merges_neighbours():
-    results = torch.unique_consecutive(
-        torch.tensor([3, 3, 1, 3]), return_inverse=True, return_counts=True
-    )
+    results = torch.unique_consecutive(torch.tensor([3, 3, 1, 3]), return_inverse=True, return_counts=True)
     assert [result.tolist() for result in results] == [
         [3, 1, 3],
         [0, 0, 1, 2],
         [2, 1, 1],
     ]
-    assert torch.tensor([[1, 2], [1, 2], [1, 3]]).unique_consecutive(
-        dim=0
-    ).tolist() == [[1, 2], [1, 3]]
+    assert torch.tensor([[1, 2], [1, 2], [1, 3]]).unique_consecutive(dim=0).tolist() == [[1, 2], [1, 3]]
 
 
 def test_counts_agree_with_numpy(rng):
     bins, x = rng.integers(0, 20, 500), rng.normal(size=500)
-    assert_same(
-        torch.tensor(bins).bincount(minlength=30), np.bincount(bins, minlength=30)
-    )
+    assert_same(torch.tensor(bins).bincount(minlength=30), np.bincount(bins, minlength=30))
     assert_same(torch.tensor(bins).bincount(torch.tensor(x)), np.bincount(bins, x))
     assert torch.tensor(x).histc(7).tolist() == np.histogram(x, 7)[0].tolist()
-    assert (
-        torch.tensor(x).histc(7, -1, 1).tolist()
-        == np.histogram(x, 7, (-1, 1))[0].tolist()
-    )
+    assert torch.tensor(x).histc(7, -1, 1).tolist() == np.histogram(x, 7, (-1, 1))[0].tolist()
     assert torch.tensor([-3e38, 1e38, 3e38]).histc(2).tolist() == [1, 2]
 
 

@@ -44,23 +44,14 @@ def random_subscript(rng, shape):
         elif kind == "ellipsis" and not has_ellipsis:
             items.append(...)
             dim, has_ellipsis = rng.randint(dim + 1, len(shape)), True
-        elif (
-            kind == "mask"
-            and np.prod(covered := shape[dim : dim + rng.randint(1, 2)]) >= length
-        ):
-            items.append(
-                draw.permutation(np.arange(np.prod(covered)) < length).reshape(covered)
-            )
+        elif kind == "mask" and np.prod(covered := shape[dim : dim + rng.randint(1, 2)]) >= length:
+            items.append(draw.permutation(np.arange(np.prod(covered)) < length).reshape(covered))
             dim += len(covered)
         else:
             if kind == "int" and size:
                 items.append(rng.randrange(-size, size))
             elif kind == "array" and size:
-                items.append(
-                    draw.integers(
-                        -size, size, rng.choice([(length,), (1,), (2, 1), (2, length)])
-                    )
-                )
+                items.append(draw.integers(-size, size, rng.choice([(length,), (1,), (2, 1), (2, length)])))
             else:
                 items.append(random_slice(rng, size))
             dim += 1
@@ -82,9 +73,7 @@ def in_any_form(rng, item):
 def random_case(seed):
     """Equal arrays in some layout, and the same subscript for each."""
     rng = random.Random(seed)
-    shape = [
-        rng.choice([0, 1, 2, 3, 3, 4, 4, 5, 5, 17]) for _ in range(rng.randint(0, 4))
-    ]
+    shape = [rng.choice([0, 1, 2, 3, 3, 4, 4, 5, 5, 17]) for _ in range(rng.randint(0, 4))]
     array, tensor = numbered(*shape)
     order = rng.sample(range(len(shape)), len(shape))
     steps = (*(slice(None, None, rng.choice([1, 1, 2, -1])) for _ in shape), ...)
@@ -109,9 +98,7 @@ def test_random_subscripts_assign_what_numpy_assigns():
     for seed in range(1500):
         rng, array, tensor, subscript, ours = random_case(seed)
         shape = np.shape(array[subscript])
-        shape = [
-            rng.choice([size, size, 1]) for size in shape[rng.randint(0, len(shape)) :]
-        ]
+        shape = [rng.choice([size, size, 1]) for size in shape[rng.randint(0, len(shape)) :]]
         values = -1 - numbered(*shape)[0]
 
         array[subscript] = values

@@ -51,13 +51,15 @@ def tensor_repr(tensor: torch.Tensor, tensor_contents: str | None = None) -> str
     """`tensor_contents` lets a subclass put its own text in the place of the elements."""
     is_plain = type(tensor) is torch.Tensor or type(tensor) is torch.nn.Parameter
     opening = "tensor(" if is_plain else f"{type(tensor).__name__}("
-    indent = len(opening)
     if tensor_contents is None:
-        tensor_contents = _contents(tensor, indent)
+        tensor_contents = contents(tensor, len(opening))
+    return with_keywords(opening, tensor_contents, [*_keywords(tensor), *autograd_keywords(tensor)])
 
-    text = opening + tensor_contents
-    column = len(text.rpartition("\n")[2]) + 2
-    for keyword in _keywords(tensor):
+
+def with_keywords(opening: str, elements: str, keywords: list[str], *, on_new_line: bool = False) -> str:
+    text, indent = opening + elements, len(opening)
+    column = _options.linewidth if on_new_line else len(text.rpartition("\n")[2]) + 2
+    for keyword in keywords:
         if column + len(keyword) + 2 > _options.linewidth:
             text += ",\n" + " " * indent + keyword
             column = indent + len(keyword)
@@ -81,6 +83,8 @@ def _keywords(tensor: torch.Tensor) -> Iterator[str]:
     if tensor.dtype not in implied:
         yield f"dtype={tensor.dtype}"
 
+
+def autograd_keywords(tensor: torch.Tensor) -> Iterator[str]:
     try:
         node = tensor.grad_fn
     except RuntimeError:  # A view made under no_grad, whose base has since been written to.
@@ -92,7 +96,7 @@ def _keywords(tensor: torch.Tensor) -> Iterator[str]:
         yield "requires_grad=True"
 
 
-def _contents(tensor: torch.Tensor, indent: int) -> str:
+def contents(tensor: torch.Tensor, indent: int) -> str:
     if tensor.device.type == "meta":
         return "..."
     if tensor.numel() == 0:

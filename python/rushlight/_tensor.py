@@ -50,6 +50,25 @@ class PythonMembers:
     nonzero = _delegate("_searching", "nonzero")
     unique = _delegate("_searching", "unique")
     unique_consecutive = _delegate("_searching", "unique_consecutive")
+    _indices = _delegate("sparse._methods", "_indices")
+    _nnz = _delegate("sparse._methods", "_nnz")
+    _values = _delegate("sparse._methods", "_values")
+    ccol_indices = _delegate("sparse._methods", "ccol_indices")
+    coalesce = _delegate("sparse._methods", "coalesce")
+    col_indices = _delegate("sparse._methods", "col_indices")
+    crow_indices = _delegate("sparse._methods", "crow_indices")
+    dense_dim = _delegate("sparse._methods", "dense_dim")
+    indices = _delegate("sparse._methods", "indices")
+    is_coalesced = _delegate("sparse._methods", "is_coalesced")
+    row_indices = _delegate("sparse._methods", "row_indices")
+    sparse_dim = _delegate("sparse._methods", "sparse_dim")
+    sparse_mask = _delegate("sparse._methods", "sparse_mask")
+    to_dense = _delegate("sparse._methods", "to_dense")
+    to_sparse = _delegate("sparse._methods", "to_sparse")
+    to_sparse_coo = _delegate("sparse._methods", "to_sparse_coo")
+    to_sparse_csc = _delegate("sparse._methods", "to_sparse_csc")
+    to_sparse_csr = _delegate("sparse._methods", "to_sparse_csr")
+    values = _delegate("sparse._methods", "values")
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -119,6 +138,9 @@ class PythonMembers:
 
     def is_pinned(self: Any, device: Any = None) -> bool:
         return False
+
+    def dequantize(self: Any) -> Any:
+        return self.float()
 
     def is_same_size(self: Any, other: Tensor) -> bool:
         return bool(self.shape == other.shape)

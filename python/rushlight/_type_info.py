@@ -89,7 +89,7 @@ class iinfo(_Limits):
     min: int
 
     def __init__(self, type: torch.dtype | type) -> None:
-        dtype = torch.int64 if type is int else type
+        dtype = torch.int64 if type is int else getattr(type, "integer", type)  # A quantized dtype names its own.
         if dtype is torch.bool:
             raise TypeError("torch.bool is not supported by torch.iinfo")
         if not isinstance(dtype, torch.dtype) or dtype.is_floating_point or dtype.is_complex:

@@ -50,6 +50,29 @@ def _rebuild_meta_tensor_no_storage(
     return torch.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+def _rebuild_sparse_tensor(layout: torch.layout, data: Sequence[Any]) -> torch.Tensor:
+    if layout is not torch.sparse_coo:
+        return torch.sparse_compressed_tensor(*data, layout=layout)
+    return torch.sparse_coo_tensor(*data[:3], is_coalesced=any(data[3:]))
+
+
+def _rebuild_qtensor(
+    storage: torch.TypedStorage,
+    storage_offset: int,
+    size: Sequence[int],
+    stride: Sequence[int],
+    quantizer_params: Sequence[Any],
+    requires_grad: bool,
+    backward_hooks: object,
+) -> torch.Tensor:
+    from rushlight._quantized import QuantizedTensor, make_quantizer
+
+    quantizer = make_quantizer(size, storage.dtype, *quantizer_params[1:])
+    return QuantizedTensor(
+        storage.untyped()._as_tensor(quantizer.dtype.integer, storage_offset, size, stride), quantizer
+    )
+
+
 def _rebuild_parameter(data: torch.Tensor, requires_grad: bool, backward_hooks: object) -> torch.Tensor:
     return torch.nn.Parameter(data, requires_grad)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import _C
+from rushlight._quantized_types import qint8, qint32, quint8
 
 __all__ = ["TypedStorage", "UntypedStorage"]
 
@@ -156,7 +157,7 @@ class TypedStorage(_Elements):
         self._untyped_storage: UntypedStorage = wrap_storage
 
     def _elements(self) -> torch.Tensor:
-        return self._untyped_storage._as_tensor(self.dtype)
+        return self._untyped_storage._as_tensor(getattr(self.dtype, "integer", self.dtype))
 
     def _over(self, storage: UntypedStorage) -> TypedStorage:
         return TypedStorage(wrap_storage=storage, dtype=self.dtype)
@@ -228,7 +229,7 @@ class _LegacyStorageType(type):
 LEGACY_CLASSES: dict[torch.dtype, _LegacyStorageType] = {}
 
 
-def _define(name: str, dtype: torch.dtype) -> _LegacyStorageType:
+def _define(name: str, dtype: Any) -> _LegacyStorageType:
     LEGACY_CLASSES[dtype] = _LegacyStorageType(name, (TypedStorage,), {"__module__": "rushlight", "dtype": dtype})
     return LEGACY_CLASSES[dtype]
 
@@ -244,6 +245,9 @@ FloatStorage = _define("FloatStorage", torch.float32)
 HalfStorage = _define("HalfStorage", torch.float16)
 IntStorage = _define("IntStorage", torch.int32)
 LongStorage = _define("LongStorage", torch.int64)
+QInt32Storage = _define("QInt32Storage", qint32)
+QInt8Storage = _define("QInt8Storage", qint8)
+QUInt8Storage = _define("QUInt8Storage", quint8)
 ShortStorage = _define("ShortStorage", torch.int16)
 Storage = FloatStorage
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rushlight.optim.rmsprop import RMSprop as RMSprop
     from rushlight.optim.rprop import Rprop as Rprop
     from rushlight.optim.sgd import SGD as SGD
+    from rushlight.optim.sparse_adam import SparseAdam as SparseAdam
 
 _OPTIMIZERS = {
     "_adafactor": ["Adafactor"],
@@ -36,6 +37,7 @@ _OPTIMIZERS = {
     "rmsprop": ["RMSprop"],
     "rprop": ["Rprop"],
     "sgd": ["SGD"],
+    "sparse_adam": ["SparseAdam"],
 }
 
 lazy_exports(globals(), _OPTIMIZERS, submodules=[*_OPTIMIZERS, "lr_scheduler", "swa_utils"])

@@ -53,6 +53,8 @@ class UpdateRule(Optimizer):
     `foreach`, `fused` and `capturable` change nothing: a kernel is used wherever there is one.
     """
 
+    _takes_sparse_gradients = False
+
     def __init__(self, params: ParamsT, **defaults: Any) -> None:
         for name in _NOT_NEGATIVE:
             if not isinstance(value := defaults.get(name, 0), tuple):
@@ -92,6 +94,25 @@ class UpdateRule(Optimizer):
     def _step_parameter(self, param: Tensor, grad: Tensor, options: Options) -> None:
         if not (state := self.state[param]):
             state.update(self._first_state(param, options))
+        if grad.is_sparse:
+            self._step_entries(param, grad.coalesce(), state, options)
+        else:
+            self._step_elements(param, grad, state, options)
+
+    def _step_entries(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        """Updates only the elements that a sparse gradient has entries for."""
+        if not self._takes_sparse_gradients:
+            raise RuntimeError(f"{type(self).__name__} does not support sparse gradients, please consider SparseAdam")
+        if getattr(options, "weight_decay", 0):
+            raise RuntimeError("weight_decay option is not compatible with sparse gradients")
+        places = tuple(grad.indices())
+        values, parts = param[places], {name: whole[places] for name, whole in state.items() if name != "step"}
+        self._step_elements(values, grad.values(), state | parts, options)
+        param[places] = values
+        for name, part in parts.items():
+            state[name][places] = part
+
+    def _step_elements(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
         step = state["step"].add_(1).item() if "step" in state else 0
         if param.is_complex():
             param, grad = _as_real(param), _as_real(grad.resolve_conj())

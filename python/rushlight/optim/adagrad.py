@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class Adagrad(UpdateRule):
+    _takes_sparse_gradients = True
+
     def __init__(
         self,
         params: ParamsT,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import rushlight as torch
-from rushlight import _utils
+from rushlight import _quantized_types, _utils
 from rushlight.compat.names import to_rushlight, to_torch
 from rushlight.storage import LEGACY_CLASSES, UntypedStorage
 from rushlight.torch_version import TorchVersion
@@ -93,8 +93,8 @@ class WeightsOnlyUnpickler(pickle._Unpickler):
         full_name = f"{'builtins' if module == '__builtin__' else module}.{name}"
         if full_name in self._by_name:
             return self._by_name[full_name]
-        constant = vars(torch).get(name) if module == "rushlight" else None
-        if isinstance(constant, (torch.dtype, torch.memory_format)):
+        constant = vars(torch).get(name, vars(_quantized_types).get(name)) if module == "rushlight" else None
+        if isinstance(constant, (torch.dtype, torch.memory_format, _quantized_types.Constant)):
             return constant
         raise _refusal(
             f"Unsupported global: GLOBAL {to_torch(full_name)} was not an allowed global by default. "
