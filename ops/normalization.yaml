@@ -127,6 +127,15 @@
   contiguous: weight, running_mean, running_var, save_mean, save_invstd
   widen: true
 
+- func: _native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
+  composite: native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)
+
+- func: _native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
+  composite: native_batch_norm(input, weight, bias, Tensor(), Tensor(), training, momentum, eps)
+
+- func: _native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)
+  composite: native_batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps)
+
 - func: instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor
   composite: instance_norm
 

@@ -167,6 +167,16 @@
   shape: impl::sum_shape(self, dim, false, DType::Int64)
   cpu: count_nonzero_kernel
 
+# The overloads with `unbiased` come first, or var(False) would name a dimension.
+- func: var(Tensor self, bool unbiased=True) -> Tensor
+  variants: function, method
+  composite: var(self, std::nullopt, Scalar(unbiased), false)
+
+- func: var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: var(self, dim, Scalar(unbiased), keepdim)
+
 - func: var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
   variants: function, method, out
   shape: impl::spread_shapes("var", self, dim, correction, keepdim)[0]
@@ -174,14 +184,11 @@
   derivative:
     self: var_backward(grad, Tensor(), self, dim, correction)
 
-- func: var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
-  variants: function, method, out
-  out: out
-  composite: var(self, dim, Scalar(unbiased), keepdim)
+- func: var_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
+  composite: var_mean(self, std::nullopt, Scalar(unbiased), false)
 
-- func: var(Tensor self, bool unbiased=True) -> Tensor
-  variants: function, method
-  composite: var(self, std::nullopt, Scalar(unbiased), false)
+- func: var_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
+  composite: var_mean(self, dim, Scalar(unbiased), keepdim)
 
 - func: var_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
   shape: impl::spread_shapes("var_mean", self, dim, correction, keepdim)
@@ -189,11 +196,14 @@
   derivative:
     self: var_backward(grad0, grad1, self, dim, correction)
 
-- func: var_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
-  composite: var_mean(self, dim, Scalar(unbiased), keepdim)
+- func: std(Tensor self, bool unbiased=True) -> Tensor
+  variants: function, method
+  composite: rush::std(self, std::nullopt, Scalar(unbiased), false)
 
-- func: var_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
-  composite: var_mean(self, std::nullopt, Scalar(unbiased), false)
+- func: std.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+  variants: function, method, out
+  out: out
+  composite: rush::std(self, dim, Scalar(unbiased), keepdim)
 
 - func: std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
   variants: function, method, out
@@ -202,26 +212,17 @@
   derivative:
     self: std_backward(grad, Tensor(), self, result, dim, correction)
 
-- func: std.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
-  variants: function, method, out
-  out: out
-  composite: rush::std(self, dim, Scalar(unbiased), keepdim)
+- func: std_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
+  composite: std_mean(self, std::nullopt, Scalar(unbiased), false)
 
-- func: std(Tensor self, bool unbiased=True) -> Tensor
-  variants: function, method
-  composite: rush::std(self, std::nullopt, Scalar(unbiased), false)
+- func: std_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
+  composite: std_mean(self, dim, Scalar(unbiased), keepdim)
 
 - func: std_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
   shape: impl::spread_shapes("std_mean", self, dim, correction, keepdim)
   cpu: std_mean_kernel
   derivative:
     self: std_backward(grad0, grad1, self, result0, dim, correction)
-
-- func: std_mean.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> (Tensor, Tensor)
-  composite: std_mean(self, dim, Scalar(unbiased), keepdim)
-
-- func: std_mean(Tensor self, bool unbiased=True) -> (Tensor, Tensor)
-  composite: std_mean(self, std::nullopt, Scalar(unbiased), false)
 
 - func: logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
   variants: function, method, out
@@ -255,6 +256,25 @@
   variants: none
   composite: linalg_vector_norm(self, p.value_or(2), dim, keepdim, dtype)
 
+- func: frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
+  variants: function, out
+  out: out
+  composite: linalg_vector_norm(self, 2, dim, keepdim)
+
+- func: nuclear_norm(Tensor self, bool keepdim=False) -> Tensor
+  variants: function, out
+  composite: linalg_matrix_norm(self, std::string_view("nuc"), {-2, -1}, keepdim)
+
+- func: nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor
+  variants: function, out
+  composite: linalg_matrix_norm(self, std::string_view("nuc"), dim, keepdim)
+
+- func: norm_except_dim(Tensor v, int pow=2, int dim=0) -> Tensor
+  composite: norm_except_dim
+
+- func: _weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor
+  composite: v * (g / norm_except_dim(v, 2, dim))
+
 - func: dist(Tensor self, Tensor other, Scalar p=2) -> Tensor
   variants: function, method
   composite: linalg_vector_norm(self - other, p)
@@ -263,6 +283,12 @@
   variants: function, method, inplace, out
   composite: renorm
   widen: true
+
+- func: hash_tensor(Tensor self, int[1] dim=[], *, bool keepdim=False, int mode=0) -> Tensor
+  variants: function, method, out
+  shape: hash_shape
+  cpu: hash_kernel
+  dtypes: bool, integer, floating
 
 - func: equal(Tensor self, Tensor other) -> bool
   variants: function, method

@@ -23,6 +23,10 @@
 - func: _histogramdd_from_bin_tensors(Tensor self, Tensor[] bins, *, Tensor? weight=None, bool density=False) -> Tensor
   primitive: count_in_bins
 
+- func: segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor
+  composite: segment_reduce
+  widen: true
+
 - func: trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
   aliases: trapz
   composite: sum(impl::trapezoid_areas(y, x, dim), {impl::sample_dim(y, dim)})

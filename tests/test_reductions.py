@@ -124,6 +124,26 @@ def test_a_large_mean_does_not_swamp_a_small_variance():
     assert torch.tensor([1e20, -1e20]).std().item() == pytest.approx(2**0.5 * 1e20)
 
 
+def test_a_bool_argument_of_var_is_not_a_dimension():
+    x = torch.tensor([[0.0, 2.0]])
+    assert x.var(False).item() == 1
+    assert x.var(1, True, True).tolist() == [[2]]
+
+
+def test_the_hash_is_the_xor_of_the_widened_bits():
+    array = np.random.default_rng(4).standard_normal((3, 50), np.float32) * 100
+    for narrow, wide in [(array, array.astype(np.float64)), (array.astype(np.int16), array.astype(np.int64))]:
+        expected = np.bitwise_xor.reduce(wide.view(np.uint64), 1)
+        np.testing.assert_array_equal(torch.from_numpy(narrow).hash_tensor(1).numpy(), expected, strict=True)
+
+
+def test_slices_are_normalised_apart():
+    x = torch.tensor([[3.0, 4.0], [0.0, 1.0]])
+    assert torch.norm_except_dim(x).tolist() == [[5], [1]]
+    assert torch.norm_except_dim(-x[0]).tolist() == [3, 4]
+    assert torch.allclose(x.renorm(2, 0, 2.5), torch.tensor([[1.5, 2], [0, 1]]))
+
+
 def test_dtype_casts_the_elements_first():
     assert torch.tensor([1.5, 1.5]).sum(dtype=torch.int64).item() == 2
     assert torch.tensor([1.5, NAN, 1.5]).nansum(dtype=torch.int64).item() == 2

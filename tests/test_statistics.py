@@ -46,6 +46,23 @@ def test_only_the_last_bin_includes_its_right_edge():
     assert torch.histogram(x, torch.tensor([0.0, 1, 3])).hist.tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("reduce", "expected"),
+    [
+        ("sum", [3, 0, 12]),
+        ("mean", [1.5, np.nan, 4]),
+        ("prod", [2, 1, 60]),
+        ("max", [2, -np.inf, 5]),
+        ("min", [1, np.inf, 3]),
+    ],
+)
+def test_segments_reduce_apart_and_an_empty_one_gives_the_identity(reduce, expected):
+    x = torch.arange(1.0, 6.0)
+    assert_close(torch.segment_reduce(x, reduce, lengths=torch.tensor([2, 0, 3])), expected)
+    rows = torch.arange(7.0).expand(2, 7)
+    assert_close(torch.segment_reduce(rows, reduce, offsets=torch.tensor([[1, 3, 3, 6]] * 2), axis=1), [expected] * 2)
+
+
 @pytest.mark.parametrize("edge_order", [1, 2])
 def test_gradient_matches_numpy(edge_order):
     array, places = normal(3, 6), np.cumsum(np.abs(normal(6)))

@@ -45,7 +45,6 @@ class PythonMembers:
     __dlpack_device__ = _delegate("_interchange", "tensor_dlpack_device")
     __repr__ = _delegate("_printing", "tensor_repr")
     type = _delegate("_legacy_types", "tensor_type")
-    norm = _delegate("_reductions", "norm")
     lu = _delegate("_matrices", "lu")
     nonzero = _delegate("_searching", "nonzero")
     unique = _delegate("_searching", "unique")
@@ -83,6 +82,9 @@ class PythonMembers:
     ) -> None:
         """Adds this tensor's gradient to the `grad` of the leaves that it depends on."""
         torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def norm(self: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+        return torch.norm(self, p, dim, keepdim, dtype=dtype)
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook` with this tensor's gradient, which it may replace by returning another."""

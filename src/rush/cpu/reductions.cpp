@@ -3,6 +3,7 @@
 
 #include "rush/impl/reductions.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -47,6 +48,15 @@ struct All : Any {
 struct CountTrue : Sum<int64_t> {
   using Element = uint8_t;
   static int64_t term(uint8_t x, int64_t /*index*/, double /*parameter*/) { return x != 0 ? 1 : 0; }
+};
+
+struct Xor : Sum<int64_t> {
+  static int64_t combine(int64_t a, int64_t b) { return a ^ b; }
+};
+
+struct XorDoubles : Xor {
+  using Element = double;
+  static int64_t term(double x, int64_t /*index*/, double /*parameter*/) { return std::bit_cast<int64_t>(x); }
 };
 
 struct PowerSum : Sum<double> {
@@ -280,6 +290,11 @@ void any_kernel(const Tensor& self, OptionalIntSpan dim, bool /*keepdim*/, const
 
 void count_nonzero_kernel(const Tensor& self, IntSpan dim, const Tensor& out) {
   reduce(self, ReducedDims(self.sizes(), dim).mask(), kCountTrue, FieldWriter(out, kCountTrue, DType::Int64));
+}
+
+void hash_kernel(const Tensor& self, IntSpan dim, bool /*keepdim*/, int64_t /*mode*/, const Tensor& out) {
+  const Reducer& reducer = self.is_floating_point() ? kScalarReducer<XorDoubles> : kScalarReducer<Xor>;
+  reduce(self, ReducedDims(self.sizes(), dim).mask(), reducer, FieldWriter(out, reducer, DType::UInt64));
 }
 
 void var_kernel(const Tensor& self, OptionalIntSpan dim, const std::optional<Scalar>& correction, bool /*keepdim*/,

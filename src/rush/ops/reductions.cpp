@@ -27,6 +27,16 @@ void check_has_elements(std::string_view name, const Tensor& self, const Reduced
   }
 }
 
+/// The norm of each slice across `dim`, in a shape that broadcasts against `self`.
+Tensor slice_norms(const Tensor& self, const Scalar& order, int64_t dim) {
+  // The extra dimension keeps the list from being empty, which would mean all of them.
+  Dims others{self.dim()};
+  for (int64_t d = 0; d < self.dim(); ++d) {
+    if (d != wrap_dim(dim, self.dim())) others.push_back(d);
+  }
+  return rush::squeeze(rush::linalg_vector_norm(rush::unsqueeze(self, -1), order, others, true), -1);
+}
+
 void check_norm_dtype(DType input, DType dtype) {
   check(is_floating_or_complex(dtype), "linalg.vector_norm: dtype should be floating point or complex, but got {}",
         dtype);
@@ -114,6 +124,11 @@ TensorSpec vector_norm_shape(const Tensor& self, const Scalar& ord, OptionalIntS
   return {dims.result_sizes(keepdim), real_dtype(dtype.value_or(self.dtype()))};
 }
 
+TensorSpec hash_shape(const Tensor& self, IntSpan dim, bool keepdim, int64_t mode) {
+  check(mode == 0, "Unknown hash_tensor mode: {}", mode);
+  return {bound_shape("hash_tensor", self, dim, keepdim).layout.sizes, DType::UInt64};
+}
+
 Tensor nanmean(const Tensor& self, OptionalIntSpan dim, bool keepdim, std::optional<DType> dtype) {
   check(is_floating_or_complex(self.dtype()),
         "nanmean(): expected input to have floating point or complex dtype but got {}", self.dtype());
@@ -139,16 +154,16 @@ Tensor logsumexp(const Tensor& self, IntSpan dim, bool keepdim) {
   return rush::log(total) + rush::view(shift, total.sizes());
 }
 
+Tensor norm_except_dim(const Tensor& v, int64_t pow, int64_t dim) {
+  return dim == -1 ? rush::linalg_vector_norm(v, pow) : slice_norms(v, pow, dim);  // Here -1 excepts nothing.
+}
+
 Tensor renorm(const Tensor& self, const Scalar& p, int64_t dim, const Scalar& maxnorm) {
   check(!p.is_complex() && !maxnorm.is_complex(), "renorm: p and maxnorm must be real-valued");
   check(p.real() > 0, "renorm: non-positive-norm not supported, but p is {}", p);
   check(maxnorm.real() >= 0, "renorm: expected maxnorm to be >= 0 but got {}", maxnorm);
   check(self.dim() > 1, "renorm: input needs at least 2 dimensions, got {} dimensions", self.dim());
-  Dims others;
-  for (int64_t d = 0; d < self.dim(); ++d) {
-    if (d != wrap_dim(dim, self.dim())) others.push_back(d);
-  }
-  const Tensor norms = rush::linalg_vector_norm(self, p, others, true);
+  const Tensor norms = slice_norms(self, p, dim);
   return self * rush::masked_fill(maxnorm / (norms + 1e-7), ~(norms > maxnorm), 1);
 }
 

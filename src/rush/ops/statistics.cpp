@@ -10,6 +10,7 @@
 #include "rush/api/indexing.h"
 #include "rush/api/matmul.h"
 #include "rush/api/reductions.h"
+#include "rush/api/scans.h"
 #include "rush/api/sorting.h"
 #include "rush/api/unary.h"
 #include "rush/api/views.h"
@@ -210,6 +211,48 @@ Tensors<2> histogram_with_count(const Tensor& self, int64_t bins, OptionalSpan<d
                                 bool density) {
   const TensorList edges = even_edges(as_column(self), {bins}, range, as_vector(weight), density);
   return {count_in_bins(as_column(self), edges, as_vector(weight), density), edges[0]};
+}
+
+Tensor segment_reduce(const Tensor& data, std::string_view reduce, const Tensor& lengths, const Tensor& indices,
+                      const Tensor& offsets, int64_t axis, bool unsafe, const std::optional<Scalar>& initial) {
+  check(!indices.defined(), "segment_reduce(): indices based reduction is not supported yet.");
+  check(lengths.defined() || offsets.defined(), "segment_reduce(): Either lengths or offsets must be defined.");
+  if (!data.is_floating_point()) fail_for_dtype("segment_reduce", data.dtype());
+  const int64_t size = data.size(axis);
+  axis = wrap_dim(axis, data.dim());
+  const Tensor& given = offsets.defined() ? offsets : lengths;
+  check(is_integer(given.dtype()) && given.dim() == axis + 1 && given.sizes().first(axis) == data.sizes().first(axis),
+        "segment_reduce(): expected integer lengths or offsets whose last dimension is axis {} of data of shape {}, "
+        "but got {} of shape {}",
+        axis, data.sizes(), given.dtype(), given.sizes());
+  const Tensor bounds = offsets.defined() ? offsets : rush::constant_pad_nd(rush::cumsum(lengths, axis), {1, 0}, 0);
+  if (!unsafe && !offsets.defined()) {
+    check(!holds_anywhere(lengths < 0), "segment_reduce(): lengths contains negative value");
+    check(!holds_anywhere(rush::select(bounds, axis, -1) != size),
+          "segment_reduce(): Expected all rows of lengths along axis to sum to data.size(lengths.dim()-1) = {}", size);
+  }
+  const bool is_bound = reduce == "max" || reduce == "amax" || reduce == "min" || reduce == "amin";
+  check(is_bound || reduce == "sum" || reduce == "mean" || reduce == "prod",
+        "reduce argument must be either sum, prod, mean, amax or amin, got {}", reduce);
+  const bool is_max = reduce.ends_with("max");
+  const double identity = is_max ? -__builtin_inf() : is_bound ? __builtin_inf() : reduce == "prod" ? 1 : 0;
+  const std::string_view combine = is_max ? "amax" : is_bound ? "amin" : reduce == "prod" ? "prod" : "sum";
+
+  const auto against_data = [&](Tensor x) {
+    while (x.dim() < data.dim()) x = rush::unsqueeze(x, -1);
+    return x;
+  };
+  // Elements before the first bound or after the last go to two spare segments.
+  const Tensor places = rush::expand(rush::arange(0, size, 1, bounds.options()), data.sizes().first(axis + 1));
+  const Tensor segments = against_data(rush::searchsorted(bounds, rush::contiguous(places), false, true));
+  Dims sizes = data.sizes();
+  sizes[axis] = bounds.size(axis) + 1;
+  const Tensor totals = rush::scatter_reduce(rush::full(sizes, initial.value_or(identity), data.options()), axis,
+                                             rush::expand(segments, data.sizes()), data, combine, true);
+  const Tensor result = rush::clone(rush::slice(totals, axis, 1, -1), MemoryFormat::Contiguous);
+  if (reduce != "mean") return result;
+  const Tensor counts = against_data(steps(bounds, axis));
+  return result / (initial ? rush::clamp_min(counts, 1) : counts);
 }
 
 Tensor trapezoid_areas(const Tensor& y, const Tensor& x, int64_t dim) {
