@@ -86,7 +86,7 @@ def emit_operator(
     versioned = [i for i, argument in enumerate(schema.arguments) if argument.is_write]
     is_view = entry.is_view and not versioned
     layers: list[str] = []
-    required = None
+    required = "keys::kTracking" if entry.flag("whole") else None  # For a composite, any layer marks it.
     if entry.implementation != "composite" and not operator.is_alias:
         layers += ["keys::kPython", *unresolved_forms(entry)]
         if entry.implementation not in ("primitive", "python"):

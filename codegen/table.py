@@ -27,7 +27,7 @@ COMMON_KEYS = {"func", "variants", "python_module", "aliases", "inplace", "out",
 OPAQUE_KEYS = {"derivative", "differentiable", "node", "accepts", "writes"}
 KEYS = {
     "formula": OPAQUE_KEYS | {"choose"},
-    "composite": {"widen", "dtypes"},
+    "composite": {"widen", "dtypes", "whole"},
     "primitive": OPAQUE_KEYS | {"widen", "dtypes"},
     "python": OPAQUE_KEYS | {"dtypes", "widen"},
     "cpu": OPAQUE_KEYS | {"widen", "dtypes", "shape", "contiguous", "updates"},

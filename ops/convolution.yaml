@@ -12,6 +12,7 @@
 - func: convolution_backward(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
   variants: none
   composite: convolution_backward
+  whole: true
 
 # The padding comes before the input, and the output's spatial size decides how much follows it.
 - func: _sized_convolution(Tensor input, Tensor weight, Tensor? bias, int[] output_size, int[] stride, int[] padding, int[] dilation, bool transposed, int groups) -> Tensor

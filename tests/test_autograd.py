@@ -122,9 +122,10 @@ def test_a_write_to_a_saved_tensor_is_noticed(write):
 
 def test_writes_through_data_are_not_counted():
     x = leaf(2)
+    before = x._version
     x.data.mul_(2)
     x.data[0] = 1
-    assert x._version == 0
+    assert x._version == before
 
 
 def test_assigning_data_keeps_identity_and_can_change_dtype():

@@ -41,6 +41,7 @@ class MetaConverter:
 
     def _storage(self, t: Tensor) -> Any:
         real = t.untyped_storage()
+        weakref.finalize(t, lambda kept: None, real)  # A storage keeps its identity only while Python holds it.
         if id(real) in self._converted:
             return self._converted[id(real)]
         return self._remember(real, torch.UntypedStorage(real.nbytes(), device="meta"))

@@ -13,6 +13,7 @@
 #include "rush/autograd/views.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/ops/targets.h"
 
 namespace rush {
 namespace {
@@ -117,16 +118,24 @@ class Linearization {
   bool keeps_tangent_graph_ = false;
 };
 
+/// Computes the new value aside, where backward may keep what it needs, and then overwrites `self` and its tangent.
 void differentiate_write(const Operator& op, const Tensor& self, Linearization& linearization) {
-  Tensor written;
+  EditedArguments& stand_ins = linearization.stand_ins();
+  Results computed;
   {
     const GradMode recording(true);
-    written = clone(linearization.stand_ins().values()[0].tensor());
-    linearization.stand_ins().replace(0, 0, written);
-    Results none;
-    call(op, linearization.stand_ins().values(), none);
+    stand_ins.convert(op.tensor_arguments, [&](const Tensor& input) {
+      if (input.storage() != self.storage()) return Tensor();
+      Tensor copy = clone(input);
+      if (const Tensor tangent = tangent_of(input); tangent.defined()) set_tangent(copy, clone(tangent));
+      return copy;
+    });
+    call(op.origin != nullptr ? *op.origin : op, stand_ins.values(), computed);
   }
+  const Tensor written = op.origin != nullptr ? computed.tensors[0] : stand_ins.values()[0].tensor();
+  check_target(op, self, written.sizes(), written.dtype());
   const Tensor tangent = linearization.push_forward({written})[0];
+  if (tangent.defined() && op.origin != nullptr) set_tangent(written, clone(tangent));
   copy_(self, linearization.keeps_graph() ? written : detached(written));
   if (is_floating_or_complex(self.dtype())) set_tangent(self, tangent);
 }

@@ -63,7 +63,7 @@ KeySet keys_of_call(const Operator& op, const Value* arguments) {
     const Value& device = arguments[op.device_argument];
     if (!device.is_none() && !device.get<Device>().is_cpu()) found |= keys::kBackends;
   }
-  return found & op.layers;
+  return found;
 }
 
 }  // namespace
@@ -80,8 +80,15 @@ void redispatch(const Operator& op, KeySet remaining, const Value* arguments, Re
 
 void call(const Operator& op, const Value* arguments, Results& results) {
   const ThreadState& state = thread_state;
-  // As in PyTorch, modes see a composite whole only in inference mode, where autograd needs none of its parts.
-  KeySet active = !op.is_composite() ? keys_of_call(op, arguments) : state.inference_mode ? state.forced : 0;
+  KeySet active = 0;
+  if (!op.is_composite()) {
+    active = keys_of_call(op, arguments) & op.layers;
+  } else if (op.required_layers != 0 && !state.grad_enabled) {
+    const KeySet found = keys_of_call(op, arguments);
+    active = (found & keys::kForward) != 0 ? 0 : found & keys::kPython;
+  } else if (state.inference_mode) {
+    active = state.forced;  // As in PyTorch: autograd needs none of the parts, so modes see the composite whole.
+  }
   if (active != 0) active &= ~state.idle_keys();
   redispatch(op, active, arguments, results);
 }
