@@ -28,6 +28,7 @@ include(cmake/codegen.cmake)
 include(cmake/core.cmake)
 include(cmake/lapack.cmake)
 
+include(cmake/install.cmake)
 if(RUSH_PYTHON)
   include(cmake/python.cmake)
 endif()

@@ -1,0 +1,53 @@
+"""Times the rows of cases.py on Rushlight and on PyTorch, in alternating processes, and prints the ratios."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import timeit
+from statistics import geometric_mean
+
+
+def measure(pattern: str) -> dict[str, float]:
+    """The best time of each row, on whichever library `torch` is."""
+    from cases import CASES
+
+    seconds = {}
+    for name, build in CASES.items():
+        if re.search(pattern, name):
+            timer = timeit.Timer(build())
+            calls = max(1, round(0.02 / min(timer.repeat(3, 1))))
+            seconds[name] = min(timer.repeat(5, calls)) / calls
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression that picks rows")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker:
+        print(json.dumps(measure(options.pattern)))
+        return
+
+    launchers = {"PyTorch": [sys.executable], "Rushlight": [sys.executable, "-m", "rushlight", "run"]}
+    best: dict[str, dict[str, float]] = {}
+    for _ in range(options.rounds):
+        for library, launcher in launchers.items():
+            output = subprocess.check_output([*launcher, __file__, options.pattern, "--worker"])
+            for name, seconds in json.loads(output).items():
+                row = best.setdefault(name, {})
+                row[library] = min(seconds, row.get(library, seconds))
+    if not best:
+        sys.exit(f"no row matches {options.pattern!r}")
+    print(f"{'':44}{'PyTorch':>14}{'Rushlight':>14}{'ratio':>8}")
+    for name, row in best.items():
+        times = "".join(f"{seconds * 1e6:11.2f} us" for seconds in row.values())
+        print(f"{name:44}{times}{row['PyTorch'] / row['Rushlight']:8.2f}")
+    print(f"geometric mean: {geometric_mean(row['PyTorch'] / row['Rushlight'] for row in best.values()):.2f}")
+
+
+if __name__ == "__main__":
+    main()
