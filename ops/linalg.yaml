@@ -208,7 +208,7 @@
   derivative:
     self, b: least_squares_gradients(grad, self, b, rcond, grad_input_mask[0])
 
-# Eigenvalues and singular values
+# Eigenvalues and singular values. Their gradients are made of the vectors.
 
 - func: _linalg_eigh(Tensor A, str UPLO="L", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)
   shape: hermitian_eigen_shape
@@ -224,7 +224,7 @@
 
 - func: linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor
   variants: function, out
-  composite: _linalg_eigh(self, UPLO, needs_vectors(self))[0]
+  composite: _linalg_eigh(self, UPLO, is_differentiated(self))[0]
 
 - func: _linalg_eig(Tensor self, bool compute_v) -> (Tensor eigenvalues, Tensor eigenvectors)
   variants: none
@@ -240,7 +240,7 @@
 
 - func: linalg_eigvals(Tensor self) -> Tensor
   variants: function, out
-  composite: _linalg_eig(self, needs_vectors(self))[0]
+  composite: _linalg_eig(self, is_differentiated(self))[0]
 
 - func: _linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
   shape: svd_shape
@@ -256,7 +256,7 @@
 
 - func: linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor
   variants: function, out
-  composite: _linalg_svd(A, false, needs_vectors(A), driver)[1]
+  composite: _linalg_svd(A, false, is_differentiated(A), driver)[1]
 
 - func: svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)
   variants: function, method, out
@@ -396,7 +396,9 @@
 
 - func: _cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
   variants: none
-  primitive: distances_by_differences
+  shape: cdist_shape
+  cpu: cdist_kernel
+  widen: true
   derivative:
     x1: distance_gradient(grad, x1, x2, result, p)
     x2: distance_gradient(mT(grad), x2, x1, mT(result), p)
@@ -408,4 +410,13 @@
     x2: euclidean_distance_gradient(mT(grad), x2, x1, mT(result))
 
 - func: pdist(Tensor self, float p=2.0) -> Tensor
-  composite: distances_within
+  composite: _pdist_forward(self, p)
+
+- func: _pdist_forward(Tensor self, float p=2.0) -> Tensor
+  variants: none
+  shape: pdist_shape
+  cpu: pdist_kernel
+  contiguous: self
+  widen: true
+  derivative:
+    self: pair_distance_gradient(grad, self, result, p)

@@ -24,11 +24,7 @@ def definition(query, key, value, grad, bias, scale):
 
 def normal(rng, shape, dtype):
     order = [[0, 1, 2, 3], [0, 2, 1, 3], [3, 2, 1, 0]][rng.integers(3)]
-    return (
-        torch.tensor(rng.standard_normal([shape[d] for d in order]))
-        .to(dtype)
-        .permute(order)
-    )
+    return torch.tensor(rng.standard_normal([shape[d] for d in order])).to(dtype).permute(order)
 
 
 def attend_by_parts(*arguments, **options):
@@ -53,16 +49,10 @@ def test_values_and_gradients_match_the_definition(dtype, tolerance, function):
         [3, 16, 70],
     ]
     for _ in range(40):
-        batches, shared, group, queries, keys, width, value_width = (
-            int(rng.choice(sizes)) for sizes in choices
-        )
-        query = normal(
-            rng, [batches, shared * group, queries, width], dtype
-        ).requires_grad_()
+        batches, shared, group, queries, keys, width, value_width = (int(rng.choice(sizes)) for sizes in choices)
+        query = normal(rng, [batches, shared * group, queries, width], dtype).requires_grad_()
         key = normal(rng, [batches, shared, keys, width], dtype).requires_grad_()
-        value = normal(
-            rng, [batches, shared, keys, value_width], dtype
-        ).requires_grad_()
+        value = normal(rng, [batches, shared, keys, value_width], dtype).requires_grad_()
         grad = normal(rng, [batches, shared * group, queries, value_width], dtype)
 
         kind = rng.choice(["none", "causal", "bool", "float"])
@@ -71,17 +61,9 @@ def test_values_and_gradients_match_the_definition(dtype, tolerance, function):
             [batches, 1, 1, keys],
             [batches, shared * group, queries, 1],
         ][rng.integers(3)]
-        visible = (
-            np.tri(queries, keys, dtype=bool)
-            if kind == "causal"
-            else rng.random(shape) < 0.7
-        )
+        visible = np.tri(queries, keys, dtype=bool) if kind == "causal" else rng.random(shape) < 0.7
         bias = (
-            0
-            if kind == "none"
-            else np.where(
-                visible, rng.integers(3, size=shape) if kind == "float" else 0, -np.inf
-            )
+            0 if kind == "none" else np.where(visible, rng.integers(3, size=shape) if kind == "float" else 0, -np.inf)
         )
         mask = {
             "bool": torch.tensor(visible),
@@ -105,9 +87,7 @@ def test_values_and_gradients_match_the_definition(dtype, tolerance, function):
             strict=True,
         ):
             assert result.dtype == dtype
-            assert np.abs(
-                result.detach().double().numpy() - exact
-            ).max() <= tolerance * (1 + np.abs(exact).max())
+            assert np.abs(result.detach().double().numpy() - exact).max() <= tolerance * (1 + np.abs(exact).max())
 
 
 @pytest.mark.parametrize("queries", [1, 20])
@@ -133,9 +113,7 @@ def test_batches_broadcast_at_any_rank():
 
 
 def test_no_keys_give_zeros():
-    assert torch.equal(
-        attend(torch.ones(2, 3), torch.ones(0, 3), torch.ones(0, 4)), torch.zeros(2, 4)
-    )
+    assert torch.equal(attend(torch.ones(2, 3), torch.ones(0, 3), torch.ones(0, 4)), torch.zeros(2, 4))
 
 
 def test_joining_the_heads_needs_no_copy():
@@ -146,15 +124,11 @@ def test_joining_the_heads_needs_no_copy():
 def test_second_derivatives_and_a_learned_mask():
     torch.manual_seed(0)
     shapes = [(1, 4, 3, 2), (1, 2, 3, 2), (1, 2, 3, 2), (3, 3)]
-    *heads, mask = [
-        torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes
-    ]
+    *heads, mask = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradgradcheck(
-        lambda *x: attend(*x, is_causal=True, enable_gqa=True), heads
+        lambda *x: attend(*x, is_causal=True, enable_gqa=True), heads, check_fwd_over_rev=True
     )
-    assert torch.autograd.gradcheck(
-        lambda *x: attend(*x, enable_gqa=True), [*heads, mask]
-    )
+    assert torch.autograd.gradcheck(lambda *x: attend(*x, enable_gqa=True), [*heads, mask], check_forward_ad=True)
 
 
 def test_dropout_draws_as_pytorch_does(pytorch):
@@ -162,18 +136,12 @@ def test_dropout_draws_as_pytorch_does(pytorch):
     results = []
     for library in (torch, pytorch):
         library.manual_seed(5)
-        results.append(
-            library.nn.functional.scaled_dot_product_attention(
-                *library.tensor(values), dropout_p=0.4
-            )
-        )
+        results.append(library.nn.functional.scaled_dot_product_attention(*library.tensor(values), dropout_p=0.4))
     np.testing.assert_allclose(results[0].numpy(), results[1].numpy(), atol=1e-5)
 
 
 def test_the_bits_do_not_depend_on_the_threads():
-    query, key, value = (
-        torch.randn(1, 3, 300, 32, requires_grad=True) for _ in range(3)
-    )
+    query, key, value = (torch.randn(1, 3, 300, 32, requires_grad=True) for _ in range(3))
     threads = torch.get_num_threads()
     results = []
     try:
@@ -184,9 +152,7 @@ def test_the_bits_do_not_depend_on_the_threads():
                 torch.stack(
                     [
                         output,
-                        *torch.autograd.grad(
-                            output.square().sum(), (query, key, value)
-                        ),
+                        *torch.autograd.grad(output.square().sum(), (query, key, value)),
                     ]
                 )
             )

@@ -5,9 +5,7 @@ import rushlight as torch
 from rushlight import linalg
 
 DOUBLES = pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
-DTYPES = pytest.mark.parametrize(
-    "dtype", [torch.float32, torch.float64, torch.complex64, torch.complex128], ids=str
-)
+DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex64, torch.complex128], ids=str)
 SHAPES = pytest.mark.parametrize(
     "shape",
     [(4, 4), (2, 5, 3), (3, 1, 2, 6), (0, 3), (3, 0), (0, 2, 2), (40, 35)],
@@ -22,16 +20,10 @@ def seeded():
 
 def assert_near(result, expected):
     tolerance = 1e-4 if result.real.dtype == torch.float32 else 1e-11
-    expected = (
-        expected.resolve_conj().numpy()
-        if isinstance(expected, torch.Tensor)
-        else np.asarray(expected)
-    )
+    expected = expected.resolve_conj().numpy() if isinstance(expected, torch.Tensor) else np.asarray(expected)
     assert result.shape == expected.shape
     scale = 1 + np.abs(expected).max(initial=0)
-    np.testing.assert_allclose(
-        result.resolve_conj().numpy(), expected, rtol=0, atol=tolerance * scale
-    )
+    np.testing.assert_allclose(result.resolve_conj().numpy(), expected, rtol=0, atol=tolerance * scale)
 
 
 def assert_orthonormal(columns):
@@ -58,9 +50,7 @@ def test_factors_multiply_back(shape, dtype):
     assert_orthonormal(u)
     assert_orthonormal(vh.mH)
     assert_near(
-        u[..., : min(shape[-2:])]
-        * values[..., None, :]
-        @ vh[..., : min(shape[-2:]), :],
+        u[..., : min(shape[-2:])] * values[..., None, :] @ vh[..., : min(shape[-2:]), :],
         a,
     )
     assert_near(linalg.svdvals(a), values)
@@ -84,32 +74,28 @@ def test_eigenvectors_are_scaled_by_their_values(dtype):
 
 
 @DTYPES
-@pytest.mark.parametrize("count", [0, 3, 300])
-def test_solutions_satisfy_their_equations_in_any_layout(dtype, count):
-    a = torch.randn(2, 1, 5, 5, dtype=dtype) + 4 * torch.eye(5)
-    b = torch.randn(3, 5, count, dtype=dtype)
-    wide = b.expand(2, 3, 5, count)
+@pytest.mark.parametrize(("size", "count"), [(5, 0), (5, 3), (12, 300)])
+def test_solutions_satisfy_their_equations_in_any_layout(dtype, size, count):
+    a = torch.randn(2, 1, size, size, dtype=dtype) + size * torch.eye(size)
+    b = torch.randn(3, size, count, dtype=dtype)
+    wide = b.expand(2, 3, size, count)
     for matrix in (a, a.mH, a.flip(-1)[..., ::-1]):
         assert_near(matrix @ linalg.solve(matrix, b), wide)
         assert_near(linalg.solve(matrix, b.mT, left=False) @ matrix, wide.mT)
         assert_near(
-            linalg.lu_solve(*linalg.lu_factor(matrix), b.mT, left=False, adjoint=True)
-            @ matrix.mH,
+            linalg.lu_solve(*linalg.lu_factor(matrix), b.mT, left=False, adjoint=True) @ matrix.mH,
             wide.mT,
         )
+        assert_near(matrix.triu() @ linalg.solve_triangular(matrix, b, upper=True), wide)
         assert_near(
-            matrix.triu() @ linalg.solve_triangular(matrix, b, upper=True), wide
-        )
-        assert_near(
-            linalg.solve_triangular(matrix, b.mT, upper=False, left=False)
-            @ matrix.tril(),
+            linalg.solve_triangular(matrix, b.mT, upper=False, left=False) @ matrix.tril(),
             wide.mT,
         )
     hermitian = positive(a)
     assert_near(hermitian @ torch.cholesky_solve(b, linalg.cholesky(hermitian)), wide)
-    factors = linalg.ldl_factor(hermitian - 20 * torch.eye(5), hermitian=True)
+    factors = linalg.ldl_factor(hermitian - 20 * torch.eye(size), hermitian=True)
     assert_near(
-        (hermitian - 20 * torch.eye(5)) @ linalg.ldl_solve(*factors, b, hermitian=True),
+        (hermitian - 20 * torch.eye(size)) @ linalg.ldl_solve(*factors, b, hermitian=True),
         wide,
     )
 
@@ -121,21 +107,15 @@ def test_functions_of_matrices_agree_with_numpy(dtype):
     assert_near(linalg.inv(a), np.linalg.inv(x))
     assert_near(linalg.det(a), np.linalg.det(x))
     assert_near(linalg.slogdet(a).sign, np.linalg.slogdet(x)[0])
-    assert_near(
-        linalg.multi_dot([a[0, 0], a[1], a[0], a[1]]), x[0, 0] @ x[1] @ x[0] @ x[1]
-    )
+    assert_near(linalg.multi_dot([a[0, 0], a[1], a[0], a[1]]), x[0, 0] @ x[1] @ x[0] @ x[1])
     assert_near(linalg.cross(a[..., :3], a[..., 1:]), np.cross(x[..., :3], x[..., 1:]))
     assert_near(torch.vander(a[0, 0], 3), np.vander(x[0, 0], 3))
-    assert_near(
-        linalg.tensorinv(a[0].view(2, 2, 4)), np.linalg.tensorinv(x[0].reshape(2, 2, 4))
-    )
+    assert_near(linalg.tensorinv(a[0].view(2, 2, 4)), np.linalg.tensorinv(x[0].reshape(2, 2, 4)))
     assert linalg.matrix_rank(a[..., :2] @ a[:, :2]).tolist() == [2, 2]
     for power in (-3, 0, 1, 6):
         assert_near(linalg.matrix_power(a, power), np.linalg.matrix_power(x, power))
     for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
-        assert_near(
-            linalg.norm(a, order, (2, 0), True), np.linalg.norm(x, order, (2, 0), True)
-        )
+        assert_near(linalg.norm(a, order, (2, 0), True), np.linalg.norm(x, order, (2, 0), True))
         assert_near(linalg.cond(a, order), np.linalg.cond(x, order))
 
 
@@ -181,15 +161,13 @@ def test_distances_agree_with_norms_of_differences(p, rows):
 
 def assert_differentiates_twice(function, shapes, dtype):
     inputs = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
-    assert torch.autograd.gradcheck(function, inputs)
-    assert torch.autograd.gradgradcheck(function, inputs)
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
 def test_distances_differentiate_twice(p):
-    assert_differentiates_twice(
-        lambda a, b: torch.cdist(a, b, p), [(2, 2, 3), (3, 3)], torch.float64
-    )
+    assert_differentiates_twice(lambda a, b: torch.cdist(a, b, p), [(2, 2, 3), (3, 3)], torch.float64)
     assert_differentiates_twice(lambda a: torch.pdist(a, p), [(3, 2)], torch.float64)
     assert_differentiates_twice(
         lambda a, b: torch.cdist(a, b, p, "use_mm_for_euclid_dist"),
@@ -223,12 +201,8 @@ SQUARE = {
         linalg.solve(a, a[0, 0].square()),
         linalg.solve(a, a[0].square(), left=False),
     ),
-    "lu_solve": lambda a: linalg.lu_solve(
-        *linalg.lu_factor(a), a[0].square(), left=False, adjoint=True
-    ),
-    "solve_triangular": lambda a: linalg.solve_triangular(
-        a, a[0].square(), upper=True, unitriangular=True
-    ),
+    "lu_solve": lambda a: linalg.lu_solve(*linalg.lu_factor(a), a[0].square(), left=False, adjoint=True),
+    "solve_triangular": lambda a: linalg.solve_triangular(a, a[0].square(), upper=True, unitriangular=True),
     "cholesky_inverse": lambda a: torch.cholesky_inverse(linalg.cholesky(positive(a))),
 }
 
@@ -255,26 +229,16 @@ def test_the_determinant_has_a_gradient_where_it_is_zero(dtype):
 
 def test_values_that_defeat_a_factorisation_raise_linalg_error():
     batch = torch.stack([torch.eye(2), torch.ones(2, 2)])
-    with pytest.raises(
-        linalg.LinAlgError, match=r"\(Batch element 1\): The diagonal element 2 is zero"
-    ):
+    with pytest.raises(linalg.LinAlgError, match=r"\(Batch element 1\): The diagonal element 2 is zero"):
         linalg.inv(batch)
     with pytest.raises(linalg.LinAlgError, match="singular"):
         linalg.solve(batch, torch.ones(2))
-    with pytest.raises(
-        linalg.LinAlgError, match="leading minor of order 2 is not positive-definite"
-    ):
+    with pytest.raises(linalg.LinAlgError, match="leading minor of order 2 is not positive-definite"):
         linalg.cholesky(batch)
-    assert (
-        linalg.inv_ex(batch).info.tolist()
-        == linalg.cholesky_ex(batch).info.tolist()
-        == [0, 2]
-    )
+    assert linalg.inv_ex(batch).info.tolist() == linalg.cholesky_ex(batch).info.tolist() == [0, 2]
 
 
-@pytest.mark.parametrize(
-    "function", [linalg.svd, linalg.eig, linalg.eigvalsh, linalg.pinv, linalg.cholesky]
-)
+@pytest.mark.parametrize("function", [linalg.svd, linalg.eig, linalg.eigvalsh, linalg.pinv, linalg.cholesky])
 def test_nan_is_refused_without_noise(function, capfd):
     with pytest.raises(linalg.LinAlgError):
         function(torch.full((30, 30), torch.nan))
@@ -296,9 +260,7 @@ def test_pivots_outside_the_matrix_are_refused():
 def test_bad_shapes_and_dtypes_are_named():
     with pytest.raises(RuntimeError, match="square matrices, but they are 2 by 3"):
         linalg.inv(torch.ones(2, 3))
-    with pytest.raises(
-        RuntimeError, match="Low precision dtypes not supported. Got Half"
-    ):
+    with pytest.raises(RuntimeError, match="Low precision dtypes not supported. Got Half"):
         linalg.qr(torch.ones(2, 3).half())
     with pytest.raises(
         RuntimeError,

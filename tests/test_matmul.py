@@ -7,6 +7,7 @@ import pytest
 
 import rushlight as torch
 import rushlight.nn.functional as F
+from rushlight.utils._python_dispatch import TorchDispatchMode
 
 SIZES = [0, 1, 1, 2, 3, 7, 17, 40, 70]
 
@@ -22,9 +23,7 @@ def integers(rng, shape, dtype=torch.float32):
     index = (slice(None, None, step),) * len(shape)
     back = np.argsort(order).tolist()
     values = np.asarray(values)
-    return torch.tensor(values).to(dtype)[index].permute(back), values[index].transpose(
-        back
-    )
+    return torch.tensor(values).to(dtype)[index].permute(back), values[index].transpose(back)
 
 
 def assert_exact(result, expected):
@@ -55,21 +54,13 @@ def test_matmul_is_exact_for_any_ranks_strides_and_broadcasting(dtype):
     for _ in range(200):
         m, k, n = rng.choice(SIZES, 3).tolist()
         batch = rng.integers(1, 5, 3).tolist()
-        shapes = [
-            [size if rng.random() < 0.7 else 1 for size in batch] + matrix
-            for matrix in ([m, k], [k, n])
-        ]
+        shapes = [[size if rng.random() < 0.7 else 1 for size in batch] + matrix for matrix in ([m, k], [k, n])]
         ranks = rng.integers(1, 6, 2)
-        (a, x), (b, y) = (
-            integers(rng, s[-r:] if r > 1 else [k], dtype)
-            for s, r in zip(shapes, ranks, strict=True)
-        )
+        (a, x), (b, y) = (integers(rng, s[-r:] if r > 1 else [k], dtype) for s, r in zip(shapes, ranks, strict=True))
         assert_exact(a @ b, x @ y)
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float32, torch.bfloat16, torch.int32, torch.complex128], ids=str
-)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32, torch.complex128], ids=str)
 def test_fused_sums_scale_and_broadcast_their_addend(dtype):
     rng = np.random.default_rng(1)
     for _ in range(60):
@@ -81,21 +72,13 @@ def test_fused_sums_scale_and_broadcast_their_addend(dtype):
         c, z = integers(rng, [[], [n], [m, 1], [m, n]][rng.integers(4)], dtype)
         v, u = integers(rng, [m], dtype)
         bias, offsets = integers(rng, [n], dtype)
-        assert_exact(
-            torch.addmm(c, a[0], b[0], beta=3, alpha=-2), 3 * z - 2 * x[0] @ y[0]
-        )
+        assert_exact(torch.addmm(c, a[0], b[0], beta=3, alpha=-2), 3 * z - 2 * x[0] @ y[0])
         assert_exact(torch.baddbmm(c, a, b, beta=3, alpha=-2), 3 * z - 2 * x @ y)
-        assert_exact(
-            torch.addbmm(c, a, b, beta=3, alpha=-2), 3 * z - 2 * (x @ y).sum(0)
-        )
-        assert_exact(
-            torch.addr(c, v, bias, beta=3, alpha=-2), 3 * z - 2 * np.outer(u, offsets)
-        )
+        assert_exact(torch.addbmm(c, a, b, beta=3, alpha=-2), 3 * z - 2 * (x @ y).sum(0))
+        assert_exact(torch.addr(c, v, bias, beta=3, alpha=-2), 3 * z - 2 * np.outer(u, offsets))
         assert_exact(F.linear(a, b[0].T, bias), x @ y[0] + offsets)
         if n > 0:
-            assert_exact(
-                torch.addmv(v, a[0], b[0, :, 0], beta=3), 3 * u + x[0] @ y[0, :, 0]
-            )
+            assert_exact(torch.addmv(v, a[0], b[0, :, 0], beta=3), 3 * u + x[0] @ y[0, :, 0])
 
 
 def test_a_beta_of_zero_drops_nan():
@@ -112,9 +95,7 @@ def test_a_product_may_overwrite_its_factor():
 
 def test_misaligned_and_reversed_weights_are_read_where_they_lie():
     values = np.arange(40 * 50, dtype=np.float32).reshape(40, 50) % 7
-    weight = torch.frombuffer(
-        bytearray(b"\0" + values.tobytes()), dtype=torch.float32, offset=1
-    ).view(40, 50)
+    weight = torch.frombuffer(bytearray(b"\0" + values.tobytes()), dtype=torch.float32, offset=1).view(40, 50)
     for rows in (1, 5, 40):
         assert_exact(F.linear(weight[:rows], weight), values[:rows] @ values.T)
         assert_exact(
@@ -132,11 +113,7 @@ def test_vdot_conjugates_its_first_argument():
 @pytest.mark.parametrize(
     ("function", "shapes"),
     [
-        *[
-            (torch.matmul, [a, b])
-            for a in [(3,), (2, 3), (2, 1, 2, 3)]
-            for b in [(3,), (3, 2), (2, 3, 2)]
-        ],
+        *[(torch.matmul, [a, b]) for a in [(3,), (2, 3), (2, 1, 2, 3)] for b in [(3,), (3, 2), (2, 3, 2)]],
         (lambda a, b: a.T @ b.T, [(3, 2), (2, 3)]),
         (
             lambda c, a, b: torch.addmm(c, a, b, beta=2, alpha=-3),
@@ -159,6 +136,23 @@ def test_first_and_second_derivatives(function, shapes, dtype):
     assert torch.autograd.gradgradcheck(function, leaves(*shapes, dtype=dtype))
 
 
+def test_a_dispatch_mode_sees_only_the_public_products():
+    seen = set()
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            seen.add(func.overloadpacket.__name__)
+            return func(*args, **(kwargs or {}))
+
+    rng = np.random.default_rng(4)
+    for left, right in [([3], [3, 2]), ([3], [2, 3, 4]), ([2, 4, 3], [3]), ([2, 1, 4, 3], [5, 3, 2])]:
+        (a, x), (b, y) = integers(rng, left), integers(rng, right)
+        with Recorder():
+            result = a @ b
+        assert_exact(result, x @ y)
+    assert {name for name in seen if "m" in name} == {"mm", "mv", "bmm"}
+
+
 def test_a_weight_gets_its_gradient_in_its_own_layout():
     x = torch.ones(2, 5, 3)
     for weight in (torch.ones(4, 3), torch.ones(3, 4).T):
@@ -169,24 +163,16 @@ def test_a_weight_gets_its_gradient_in_its_own_layout():
             x[0] @ weight.T,
             weight @ x[0].T,
         ):
-            assert (
-                torch.autograd.grad(result.sum(), weight)[0].stride() == weight.stride()
-            )
+            assert torch.autograd.grad(result.sum(), weight)[0].stride() == weight.stride()
 
 
 def test_einsum_agrees_with_numpy_on_random_equations():
     rng = np.random.default_rng(2)
     for _ in range(400):
         sizes = dict(zip("abcdE", rng.integers(1, 4, 5).tolist(), strict=True))
-        terms = [
-            "".join(rng.choice(list(sizes), rng.integers(4)))
-            for _ in range(rng.integers(1, 5))
-        ]
+        terms = ["".join(rng.choice(list(sizes), rng.integers(4))) for _ in range(rng.integers(1, 5))]
         batches = [[[], [2], [3, 1], [3, 2]][rng.integers(4)] for _ in terms]
-        pairs = [
-            integers(rng, batch + [sizes[s] for s in term])
-            for term, batch in zip(terms, batches, strict=True)
-        ]
+        pairs = [integers(rng, batch + [sizes[s] for s in term]) for term, batch in zip(terms, batches, strict=True)]
         equation = ",".join("..." + term for term in terms)
         if rng.random() < 0.7:
             kept = [s for s in sorted(set("".join(terms))) if rng.random() < 0.5]
@@ -203,9 +189,7 @@ def test_einsum_takes_a_list_of_operands_and_lists_of_subscripts():
 
 def test_einsum_does_not_build_an_outer_product_that_it_can_avoid():
     vector = torch.ones(300_000)
-    assert torch.einsum(
-        "i,j,i,j->", vector, vector, vector, vector
-    ).item() == pytest.approx(9e10)
+    assert torch.einsum("i,j,i,j->", vector, vector, vector, vector).item() == pytest.approx(9e10)
 
 
 def test_tensordot_inner_and_kron_agree_with_numpy():
@@ -213,9 +197,7 @@ def test_tensordot_inner_and_kron_agree_with_numpy():
     (a, x), (b, y) = integers(rng, [2, 3, 4]), integers(rng, [3, 4, 4])
     for dims in (0, 2, ([2, 1], [1, 0]), ([], [])):
         assert_exact(torch.tensordot(a, b, dims), np.tensordot(x, y, dims))
-    assert_exact(
-        torch.tensordot(a, b, torch.tensor([[1], [0]])), np.tensordot(x, y, (1, 0))
-    )
+    assert_exact(torch.tensordot(a, b, torch.tensor([[1], [0]])), np.tensordot(x, y, (1, 0)))
     assert_exact(torch.inner(a, b), np.inner(x, y))
     assert_exact(torch.kron(a, b[0]), np.kron(x, y[0]))
 
@@ -263,9 +245,7 @@ def test_bad_operands_are_named(function, shapes, message):
         function(*[torch.ones(shape) for shape in shapes])
 
 
-@pytest.mark.parametrize(
-    ("m", "k", "n"), [(1, 900, 700), (9, 500, 300), (130, 500, 77), (1, 200_000, 1)]
-)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 900, 700), (9, 500, 300), (130, 500, 77), (1, 200_000, 1)])
 def test_products_have_the_same_bits_at_any_thread_count(m, k, n):
     a, b = torch.randn(m, k), torch.randn(k, n)
     threads = torch.get_num_threads()
@@ -295,6 +275,4 @@ def test_each_instruction_set_multiplies_and_attends(isa):
         f"{__file__}::test_matmul_is_exact_for_any_ranks_strides_and_broadcasting",
         f"{os.path.dirname(__file__)}/test_attention.py::test_values_and_gradients_match_the_definition",
     ]
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", *tests], env=environment, check=True
-    )
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=environment, check=True)

@@ -165,4 +165,4 @@ def _export_extension() -> None:
 _export_extension()
 _VF = _C._VariableFunctions
 __all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")]
-lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES, overridable=("_contractions", "_reductions", "_searching", "functional"))
+lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES, overridable=("_contractions", "_matrices", "_reductions", "_searching", "functional"))

@@ -21,9 +21,7 @@ def cdist(
 ) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
     if compute_mode not in _CDIST_MODES:
-        raise ValueError(
-            f"{compute_mode} is not a valid value for compute_mode; choose from {list(_CDIST_MODES)}"
-        )
+        raise ValueError(f"{compute_mode} is not a valid value for compute_mode; choose from {list(_CDIST_MODES)}")
     return _operators.cdist(x1, x2, p, _CDIST_MODES[compute_mode])
 
 
@@ -43,10 +41,7 @@ def lu(
         return results
     if len(out) != len(results):
         raise TypeError(f"expected tuple of {len(results)} elements but got {len(out)}")
-    return tuple(
-        target.resize_as_(result).copy_(result)
-        for target, result in zip(out, results, strict=True)
-    )
+    return tuple(target.resize_as_(result).copy_(result) for target, result in zip(out, results, strict=True))
 
 
 def svd_lowrank(
@@ -57,9 +52,7 @@ def svd_lowrank(
     It projects onto a random subspace, which `niter` power iterations turn towards those vectors.
     """
     if A.size(-2) < A.size(-1):
-        v, values, u = svd_lowrank(
-            A.mH, q, niter, None if M is None else M.broadcast_to(A.shape).mH
-        )
+        v, values, u = svd_lowrank(A.mH, q, niter, None if M is None else M.broadcast_to(A.shape).mH)
         return u, values, v
     shift = None if M is None else M.broadcast_to(A.shape)
 
@@ -70,28 +63,18 @@ def svd_lowrank(
     def adjoint_times(vectors: Tensor) -> Tensor:
         return A.mH @ vectors if shift is None else A.mH @ vectors - shift.mH @ vectors
 
-    basis = linalg.qr(
-        times(
-            torch.randn(
-                A.size(-1), 6 if q is None else q, dtype=A.dtype, device=A.device
-            )
-        )
-    ).Q
+    basis = linalg.qr(times(torch.randn(A.size(-1), 6 if q is None else q, dtype=A.dtype, device=A.device))).Q
     for _ in range(2 if niter is None else niter):
         basis = linalg.qr(times(linalg.qr(adjoint_times(basis)).Q)).Q
     u, values, vh = linalg.svd(adjoint_times(basis).mH, full_matrices=False)
     return basis @ u, values, vh.mH
 
 
-def pca_lowrank(
-    A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
-) -> tuple[Tensor, Tensor, Tensor]:
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
     """Estimates `q` principal components of the rows of `A`. They are the columns of the last result."""
     most = min(A.shape[-2:])
     if q is not None and not 0 <= q <= most:
-        raise ValueError(
-            f"q(={q}) must be non-negative integer and not greater than min(m, n)={most}"
-        )
+        raise ValueError(f"q(={q}) must be non-negative integer and not greater than min(m, n)={most}")
     if niter < 0:
         raise ValueError(f"niter(={niter}) must be non-negative integer")
     return svd_lowrank(

@@ -8,9 +8,5 @@ if TYPE_CHECKING:
     from rushlight._C._linalg_exports import *  # noqa: F403
 
 globals().update(
-    {
-        name.removeprefix("linalg_"): function
-        for name, function in vars(_linalg).items()
-        if name.startswith("linalg_")
-    }
+    {name.removeprefix("linalg_"): function for name, function in vars(_linalg).items() if name.startswith("linalg_")}
 )

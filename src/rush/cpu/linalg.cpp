@@ -11,6 +11,7 @@
 #include "rush/core/host.h"
 #include "rush/cpu/lapack.h"
 #include "rush/cpu/parallel.h"
+#include "rush/cpu/small_matrices.h"
 #include "rush/impl/linalg.h"
 
 namespace rush::cpu {
@@ -31,8 +32,8 @@ class Batch {
   template <class T = char>
   T* at(int64_t index) const {
     char* item = data_;
-    for (int64_t d = sizes_.size() - 1; d >= 0; index /= sizes_[d--]) item += index % sizes_[d] * byte_strides_[d];
-    return reinterpret_cast<T*>(item);
+    for (int64_t d = sizes_.size() - 1; d > 0; index /= sizes_[d--]) item += index % sizes_[d] * byte_strides_[d];
+    return reinterpret_cast<T*>(sizes_.empty() ? item : item + index * byte_strides_[0]);
   }
   char* operator[](int64_t index) const { return at(index); }
 
@@ -104,6 +105,15 @@ void solve_each(const Tensor& solutions, bool left, FunctionRef<void(int64_t, ch
                 });
 }
 
+bool is_small(const Tensor& matrices) {
+  return !matrices.is_complex() && matrices.size(-1) == matrices.size(-2) && matrices.size(-1) <= small::kLargestSize;
+}
+
+template <class Body>
+decltype(auto) with_real_type(const Tensor& tensor, const Body& body) {
+  return switch_dtype<float, double>(tensor.dtype(), "linalg", body);
+}
+
 /// The iterative routines would print a complaint, or not end.
 void check_finite(const Tensor& matrices, const char* name) {
   if (is_nonzero(all(isfinite(matrices)))) return;
@@ -152,8 +162,12 @@ void lu_factor_kernel(const Tensor& a, bool /*pivot*/, bool check_errors, const 
   const LapackRoutine getrf(a.dtype(), "getrf");
   const Batch factors(copy_(lu, a), 2);
   const Batch exchanges(pivots, 1);
-  copy_(info,
-        factor_each(a, [&](int64_t i) { return getrf(a.size(-2), a.size(-1), factors[i], leading(a), exchanges[i]); }));
+  const auto factor = [&](int64_t i) {
+    if (!is_small(a)) return getrf(a.size(-2), a.size(-1), factors[i], leading(a), exchanges[i]);
+    return with_real_type(
+        a, [&]<class T>() { return small::factor_lu(factors.at<T>(i), a.size(-1), exchanges.at<int32_t>(i)); });
+  };
+  copy_(info, factor_each(a, factor));
   if (check_errors) check_info(info, "linalg.lu_factor");
 }
 
@@ -180,7 +194,15 @@ void lu_solve_kernel(const Tensor& lu, const Tensor& pivots, const Tensor& b, bo
   copy_(out, left ? b : conj(b));
   const char operation = adjoint == left ? 'C' : 'N';
   solve_each(left ? out : mT(out), true, [&](int64_t i, char* sides, int64_t count) {
-    getrs(operation, size, count, factors[i], size, exchanges[i], sides, size);
+    if (operation != 'N' || !is_small(lu)) {
+      getrs(operation, size, count, factors[i], size, exchanges[i], sides, size);
+      return;
+    }
+    with_real_type(lu, [&]<class T>() {
+      const T* matrix = factors.at<T>(i);
+      const int32_t* order = exchanges.at<int32_t>(i);
+      for (int64_t j = 0; j < count; ++j) small::solve_lu(matrix, size, order, reinterpret_cast<T*>(sides) + j * size);
+    });
   });
   if (!left && out.is_complex()) conj_physical_(out);
 }
@@ -203,14 +225,17 @@ void cholesky_kernel(const Tensor& self, bool upper, bool check_errors, const Te
   const int64_t size = self.size(-1);
   const int64_t diagonal_bytes = (size + 1) * self.itemsize();
   const Batch factors(copy_(factor, self), 2);
-  copy_(info, factor_each(self, [&](int64_t i) {
-          const int code = potrf(upper ? 'U' : 'L', size, factors[i], size);
-          // OpenBLAS takes a NaN for a positive number.
-          for (int row = 0; code == 0 && row < size; ++row) {
-            if (!(Scalar::load(factors[i] + row * diagonal_bytes, self.dtype()).real() > 0)) return row + 1;
-          }
-          return code;
-        }));
+  const auto factor_one = [&](int64_t i) {
+    if (is_small(self))
+      return with_real_type(self, [&]<class T>() { return small::factor_cholesky(factors.at<T>(i), size, upper); });
+    const int code = potrf(upper ? 'U' : 'L', size, factors[i], size);
+    // OpenBLAS takes a NaN for a positive number.
+    for (int row = 0; code == 0 && row < size; ++row) {
+      if (!(Scalar::load(factors[i] + row * diagonal_bytes, self.dtype()).real() > 0)) return row + 1;
+    }
+    return code;
+  };
+  copy_(info, factor_each(self, factor_one));
   if (check_errors) check_info(info, "linalg.cholesky");
   upper ? tril_(mT(factor)) : triu_(mT(factor));
 }
@@ -317,7 +342,7 @@ void eigen_kernel(const Tensor& self, bool compute_v, const Tensor& eigenvalues,
   const Tensor info = factor_each(self, [&](int64_t i) {
     if (self.is_complex())
       return geev('N', job, size, matrices[i], size, values[i], no_left_vectors, 1, vectors[i], size);
-    return switch_dtype<float, double>(self.dtype(), "linalg.eig", [&]<class T>() {
+    return with_real_type(self, [&]<class T>() {
       const Scratch<T> real(size);
       const Scratch<T> imaginary(size);
       const Scratch<T> packed(compute_v ? size * size : 1);

@@ -12,9 +12,9 @@
 #include "rush/api/random.h"
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
-#include "rush/core/thread_state.h"
 #include "rush/impl/attention.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/differentiation.h"
 #include "rush/ops/gradients/attention.h"
 
 namespace rush {
@@ -67,7 +67,7 @@ Tensor with_four_dims(Tensor tensor) {
 bool can_use_blocks(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, bool enable_gqa) {
   const int64_t rank = query.dim();
   if (!kFloatingTypes.contains(query.dtype()) || key.dim() != rank || value.dim() != rank) return false;
-  if (mask.defined() && (mask.dim() > rank || (mask.requires_grad() && thread_state.records_gradients()))) return false;
+  if (mask.defined() && (mask.dim() > rank || is_differentiated(mask))) return false;
   const bool heads_broadcast = rank == 2 || key.size(-3) == query.size(-3) || key.size(-3) == 1;
   if (enable_gqa ? rank == 2 : !heads_broadcast) return false;
   return fits_blocks(with_four_dims(query), with_four_dims(key), with_four_dims(value), mask);
@@ -189,7 +189,7 @@ TensorSpecs<3> blocked_attention_backward_shape(const Tensor& grad_out, const Te
 Tensors<3> gradients::attention_gradients(const Tensor& grad, const Tensor& query, const Tensor& key,
                                           const Tensor& value, const Tensor& output, const Tensor& logsumexp,
                                           bool is_causal, const Tensor& mask, std::optional<double> scale) {
-  if (!thread_state.records_gradients()) {
+  if (!is_differentiated(grad) && !is_differentiated(query) && !is_differentiated(key) && !is_differentiated(value)) {
     return _scaled_dot_product_flash_attention_for_cpu_backward(grad, query, key, value, output, logsumexp, 0,
                                                                 is_causal, mask, scale);
   }

@@ -38,7 +38,17 @@ Tensor per_distance(const Tensor& grad, const Tensor& distances) {
 
 void check_points(const char* name, const Tensor& points) {
   check(points.dim() >= 2, "cdist only supports at least 2D tensors, {} got: {}D", name, points.dim());
-  check(points.is_floating_point(), "cdist only supports floating-point dtypes, {} got: {}", name, points.dtype());
+  check(kFloatingTypes.contains(points.dtype()), "cdist only supports floating-point dtypes, {} got: {}", name,
+        points.dtype());
+}
+
+void check_comparable(const Tensor& x1, const Tensor& x2, double p) {
+  check_points("X1", x1);
+  check_points("X2", x2);
+  check(x1.size(-1) == x2.size(-1), "X1 and X2 must have the same number of columns. X1: {} X2: {}", x1.size(-1),
+        x2.size(-1));
+  check(x1.dtype() == x2.dtype(), "cdist: expected scalar type {} but found {}", x1.dtype(), x2.dtype());
+  check(p >= 0, "cdist only supports non-negative p values, but got {}", p);
 }
 
 }  // namespace
@@ -46,12 +56,7 @@ void check_points(const char* name, const Tensor& points) {
 namespace impl {
 
 Tensor distances_between(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> compute_mode) {
-  check_points("X1", x1);
-  check_points("X2", x2);
-  check(x1.size(-1) == x2.size(-1), "X1 and X2 must have the same number of columns. X1: {} X2: {}", x1.size(-1),
-        x2.size(-1));
-  check(x1.dtype() == x2.dtype(), "cdist: expected scalar type {} but found {}", x1.dtype(), x2.dtype());
-  check(p >= 0, "cdist only supports non-negative p values, but got {}", p);
+  check_comparable(x1, x2, p);
   // Products are faster but cancel badly for points that are close. Mode 1 asks for them, and mode 2 forbids them.
   const int64_t mode = compute_mode.value_or(0);
   check(mode >= 0 && mode <= 2, "cdist: possible modes: 0, 1, 2, but was: {}", mode);
@@ -61,12 +66,11 @@ Tensor distances_between(const Tensor& x1, const Tensor& x2, double p, std::opti
   return _cdist_forward(x1, x2, p, compute_mode);
 }
 
-Tensor distances_by_differences(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> /*compute_mode*/) {
-  check_points("X1", x1);
-  check_points("X2", x2);
-  return reduce_differences(x1, x2, [p](const Tensor& differences, int64_t /*first_row*/, int64_t /*rows*/) {
-    return differences.size(-1) == 0 ? sum(differences, {-1}) : linalg_vector_norm(differences, p, {-1});
-  });
+TensorSpec cdist_shape(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> /*compute_mode*/) {
+  check_comparable(x1, x2, p);
+  Dims sizes = broadcast_sizes(x1.sizes().drop_last(2), x2.sizes().drop_last(2));
+  sizes.append({x1.size(-2), x2.size(-2)});
+  return {sizes, x1.dtype()};
 }
 
 // |a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2)
@@ -78,11 +82,11 @@ Tensor distances_by_products(const Tensor& x1, const Tensor& x2) {
   return sqrt_(clamp_min_(matmul(left, mT(right)), 0));
 }
 
-Tensor distances_within(const Tensor& self, double p) {
+TensorSpec pdist_shape(const Tensor& self, double p) {
   check(self.dim() == 2, "pdist only supports 2D tensors, got: {}D", self.dim());
-  const int64_t count = self.size(0);
-  const Tensor pairs = triu_indices(count, count, 1, {DType::Int64, self.device()});
-  return index_select(flatten(cdist(self, self, p, 2)), 0, select(pairs, 0, 0) * count + select(pairs, 0, 1));
+  check(kFloatingTypes.contains(self.dtype()), "pdist only supports floating-point dtypes, got: {}", self.dtype());
+  check(p >= 0, "pdist only supports non-negative p values, but got {}", p);
+  return {Dims{(checked_numel({self.size(0), self.size(0)}) - self.size(0)) / 2}, self.dtype()};
 }
 
 }  // namespace impl
@@ -103,6 +107,16 @@ Tensor distance_gradient(const Tensor& grad, const Tensor& points, const Tensor&
     const Tensor shares = per_distance(abs(differences), band_of(distances));
     return total(sign(differences) * pow(where(shares == 0, 1, shares), p - 1), band_of(grad));
   });
+}
+
+Tensor pair_distance_gradient(const Tensor& grad, const Tensor& points, const Tensor& distances, double p) {
+  const int64_t count = points.size(0);
+  const Tensor is_pair = triu(ones({count, count}, {DType::Bool, points.device()}), 1);
+  const auto as_symmetric = [&](const Tensor& pairs) {
+    const Tensor upper = masked_scatter(zeros({count, count}, pairs.options()), is_pair, pairs);
+    return upper + t(upper);
+  };
+  return distance_gradient(as_symmetric(grad), points, points, as_symmetric(distances), p);
 }
 
 Tensor euclidean_distance_gradient(const Tensor& grad, const Tensor& points, const Tensor& others,

@@ -79,6 +79,19 @@ void check_addr_coefficient(const char* name, const Scalar& value, DType dtype) 
         "For integral input tensors, argument {} must not be a floating point number.", name);
 }
 
+/// The same as _matmul(), in PyTorch's own operators.
+Tensor matmul_by_views(const Tensor& left, const Tensor& right) {
+  const Dims sizes = impl::matmul_shape(left, right).layout.sizes;
+  if (right.dim() <= 2) return _unsafe_view(matmul(as_matrix(left), right), sizes);
+  const IntSpan batch = IntSpan(sizes).drop_last(left.dim() > 1 ? 2 : 1);
+  const auto as_batch = [batch](const Tensor& matrices) {
+    Dims expanded(batch);
+    expanded.append(matrices.sizes().last(2));
+    return reshape(expand(matrices, expanded), {checked_numel(batch), matrices.size(-2), matrices.size(-1)});
+  };
+  return _unsafe_view(bmm(as_batch(left.dim() > 1 ? left : unsqueeze(left, 0)), as_batch(right)), sizes);
+}
+
 Tensor conjugate_transpose(const Tensor& tensor) { return conj(transpose(tensor, -2, -1)); }
 
 bool is_column_major(const TensorInfo& matrix) {
@@ -172,7 +185,7 @@ Tensor matmul(const Tensor& self, const Tensor& other) {
   if (self.dim() == 2 && other.dim() == 1) return rush::mv(self, other);
   if (self.dim() == 1 && other.dim() == 1) return rush::dot(self, other);
   if (self.dim() == 3 && other.dim() == 3 && self.size(0) == other.size(0)) return rush::bmm(self, other);
-  return rush::_matmul(self, other);
+  return is_seen_by_python({self, other}) ? matmul_by_views(self, other) : rush::_matmul(self, other);
 }
 
 TensorSpec matmul_shape(const Tensor& self, const Tensor& other) {

@@ -26,7 +26,7 @@ Tensor coefficient_gradient(const Tensor& grad_b, const Tensor& solution, bool l
 
 /// Solves with A^H. The saved factors have no history, so they only serve a gradient that needs none.
 Tensor solve_adjoint(const Tensor& a, const Tensor& lu, const Tensor& pivots, const Tensor& b, bool left) {
-  if (!thread_state.records_gradients()) return linalg_lu_solve(lu, pivots, b, left, true);
+  if (!is_differentiated(a)) return linalg_lu_solve(lu, pivots, b, left, true);
   return linalg_solve_ex(mH(a), b, left)[0];
 }
 

@@ -3,16 +3,11 @@
 #include <optional>
 
 #include "rush/api/factories.h"
-#include "rush/core/thread_state.h"
+#include "rush/ops/differentiation.h"
 
 namespace rush::gradients {
 
 inline Tensors<2> without_info(const Tensors<3>& results) { return {results[0], results[1]}; }
-
-/// The gradient of eigenvalues and singular values is made of their vectors.
-inline bool needs_vectors(const Tensor& matrices) {
-  return matrices.requires_grad() && thread_state.records_gradients();
-}
 
 inline Tensor tolerance(std::optional<double> value, const Tensor& matrices) {
   return value ? scalar_tensor(*value, {DType::Float64, matrices.device()}) : Tensor();
@@ -48,6 +43,7 @@ Tensor svd_gradient(const Tensor& grad_u, const Tensor& grad_values, const Tenso
 // `distances` has a row for each of `points`, whose gradient these give.
 Tensor distance_gradient(const Tensor& grad, const Tensor& points, const Tensor& others, const Tensor& distances,
                          double p);
+Tensor pair_distance_gradient(const Tensor& grad, const Tensor& points, const Tensor& distances, double p);
 Tensor euclidean_distance_gradient(const Tensor& grad, const Tensor& points, const Tensor& others,
                                    const Tensor& distances);
 
