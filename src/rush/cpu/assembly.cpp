@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "rush/core/dtype_switch.h"
-#include "rush/cpu/convert.h"
 #include "rush/cpu/parallel.h"
 #include "rush/cpu/strided_loop.h"
 #include "rush/impl/views.h"
@@ -73,9 +72,7 @@ void copy_strided(char* target, const Tensor& out, const Tensor& input) {
   StridedLoop loop(input.sizes());
   loop.add(target, out.strides(), out.itemsize());
   loop.add_values(input);
-  loop.for_each([to = out.dtype(), from = input.dtype()](char* const* data, const int64_t* strides, int64_t count) {
-    convert(data[0], to, strides[0], data[1], from, strides[1], count);
-  });
+  loop.copy(out.dtype(), input.dtype());
 }
 
 /// Keeps the elements whose column minus row is at least `lowest` and less than `limit`, and zeroes the rest.

@@ -45,6 +45,19 @@ void copy_strided(Target target, Source source, int64_t count) {
   }
 }
 
+/// For four-byte items whose source is packed, but backwards.
+void copy_reversed(Target target, Source source, int64_t count) {
+  using Quad [[gnu::vector_size(16)]] = uint32_t;
+  int64_t done = 0;
+  for (; done + 4 <= count; done += 4) {
+    Quad items;
+    std::memcpy(&items, source.from(done + 3).data, sizeof(items));
+    items = __builtin_shufflevector(items, items, 3, 2, 1, 0);
+    std::memcpy(target.from(done).data, &items, sizeof(items));
+  }
+  if (done < count) copy_items<4>(target.from(done), source.from(done), count - done);
+}
+
 template <class Item>
 uint64_t repeat(const char* value) {
   Item item;
@@ -76,6 +89,7 @@ void copy(Target target, Source source, int64_t count) {
   const int64_t bytes = count * target.stride;
   if (!target.is_packed() || bytes < kWidestItem) return copy_strided(target, source, count);
   if (source.stride == 0) return fill_bytes(target.data, bytes, source.data, target.stride);
+  if (source.stride == -4 && target.stride == 4) return copy_reversed(target, source, count);
   if (!source.is_packed()) return copy_strided(target, source, count);
   std::memcpy(target.data, source.data, bytes);
 }

@@ -24,9 +24,7 @@ void convert_elements(const Tensor& target, const Tensor& source) {
   StridedLoop loop(target.sizes());
   loop.add_output(target);
   loop.add_values(source);
-  loop.for_each([&](char* const* data, const int64_t* strides, int64_t count) {
-    convert(data[0], target_dtype, strides[0], data[1], source_dtype, strides[1], count);
-  });
+  loop.copy(target_dtype, source_dtype);
 }
 
 void negate_in_place(char* element, int64_t stride, int64_t count, DType dtype) {

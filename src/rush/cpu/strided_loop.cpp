@@ -5,6 +5,7 @@
 
 #include "rush/core/memory.h"
 #include "rush/cpu/block_copy.h"
+#include "rush/cpu/convert.h"
 
 namespace rush::cpu {
 namespace {
@@ -80,6 +81,12 @@ class Walk {
     }
   }
 
+  void run(StridedLoop::Body body, int64_t grain, const uint8_t* copyable_sizes) {
+    if (!prepare_tiles(copyable_sizes))
+      return parallel_for(count_, grain, [&](int64_t begin, int64_t end) { visit(begin, end, body); });
+    parallel_for(tile_count(), tiles_in(grain), [&](int64_t begin, int64_t end) { visit_tiles(begin, end, body); });
+  }
+
   /// Says whether the loop is better visited in tiles, and if so brings the tiles' axes to the front.
   bool prepare_tiles(const uint8_t* copyable_sizes) {
     if (axes_.size() < 2 || count_ < kShortRun * kShortRun) return false;
@@ -92,6 +99,7 @@ class Walk {
   }
 
   int64_t tile_count() const { return count_ / axes_[0].size / axes_[1].size * tiles_across() * tiles_down(); }
+  int64_t tiles_in(int64_t elements) const { return std::max<int64_t>(elements / (count_ / tile_count()), 1); }
 
   /// Visits the tiles numbered from `begin` to `end`.
   void visit_tiles(int64_t begin, int64_t end, StridedLoop::Body body) const {
@@ -101,20 +109,43 @@ class Walk {
     const char* copied_from[kMaxOperands] = {};
     for (int64_t tile = begin; tile < end; ++tile) {
       char* data[kMaxOperands];
-      std::copy(data_.begin(), data_.end(), data);
-      const int64_t column = tile % tiles_across() * tile_.columns;
-      const int64_t row = tile / tiles_across() % tiles_down() * tile_.rows;
-      advance(data, 0, column);
-      advance(data, 1, row);
-      for (int64_t d = 2, rest = tile / tiles_across() / tiles_down(); rest > 0; rest /= axes_[d++].size) {
-        advance(data, d, rest % axes_[d].size);
-      }
-      const Tile extent = {std::min(tile_.rows, axes_[1].size - row), std::min(tile_.columns, axes_[0].size - column)};
+      const Tile extent = find_tile(tile, data);
       visit_tile(data, extent, copies.data(), copied_from, body);
     }
   }
 
+  /// Says whether a copy has rows that are packed in its target, and so short that they are best copied many at once.
+  bool prepare_row_copies(int64_t size) {
+    if (axes_.size() < 2 || axes_[0].strides[0] != size || (axes_[0].strides[1] != size && axes_[0].strides[1] != 0))
+      return false;
+    if (axes_[0].size * size > 8 * kCacheLine || axes_[1].size < kShortRun) return false;
+    tile_ = {std::min(kJoinedElements / axes_[0].size, axes_[1].size), axes_[0].size};
+    return true;
+  }
+
+  void copy_tiles(int64_t begin, int64_t end) const {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      char* data[kMaxOperands];
+      const auto [rows, columns] = find_tile(tile, data);
+      copy_block(data[0], axes_[1].strides[0], {data[1], rows, columns, axes_[1].strides[1], axes_[0].strides[1]},
+                 axes_[0].strides[0]);
+    }
+  }
+
  private:
+  /// Points `data` at the tile's corner, and returns its extent.
+  Tile find_tile(int64_t tile, char** data) const {
+    std::copy(data_.begin(), data_.end(), data);
+    const int64_t column = tile % tiles_across() * tile_.columns;
+    const int64_t row = tile / tiles_across() % tiles_down() * tile_.rows;
+    advance(data, 0, column);
+    advance(data, 1, row);
+    for (int64_t d = 2, rest = tile / tiles_across() / tiles_down(); rest > 0; rest /= axes_[d++].size) {
+      advance(data, d, rest % axes_[d].size);
+    }
+    return {std::min(tile_.rows, axes_[1].size - row), std::min(tile_.columns, axes_[0].size - column)};
+  }
+
   bool prepare_transposed_tiles(const uint8_t* copyable_sizes) {
     if (axes_[0].size < kShortRun || !find_transposed_axis()) return false;
     tile_ = kGatheredTile;
@@ -234,14 +265,19 @@ void StridedLoop::add(const void* data, IntSpan strides, int64_t itemsize) {
 }
 
 void StridedLoop::for_each(Body body, int64_t grain) const {
+  Walk(sizes_, data_, strides_, memory_order(sizes_, strides_)).run(body, grain, copyable_sizes_);
+}
+
+void StridedLoop::copy(DType target_dtype, DType source_dtype) const {
   Walk walk(sizes_, data_, strides_, memory_order(sizes_, strides_));
-  if (walk.count() == 0) return;
-  if (!walk.prepare_tiles(copyable_sizes_)) {
-    return parallel_for(walk.count(), grain, [&](int64_t begin, int64_t end) { walk.visit(begin, end, body); });
+  if (walk.count() > 0 && target_dtype == source_dtype && walk.prepare_row_copies(itemsize(target_dtype))) {
+    return parallel_for(walk.tile_count(), walk.tiles_in(kGrain),
+                        [&](int64_t begin, int64_t end) { walk.copy_tiles(begin, end); });
   }
-  const int64_t tiles_per_grain = std::max<int64_t>(grain / (walk.count() / walk.tile_count()), 1);
-  parallel_for(walk.tile_count(), tiles_per_grain,
-               [&](int64_t begin, int64_t end) { walk.visit_tiles(begin, end, body); });
+  const auto body = [=](char* const* data, const int64_t* strides, int64_t count) {
+    convert(data[0], target_dtype, strides[0], data[1], source_dtype, strides[1], count);
+  };
+  walk.run(body, kGrain, copyable_sizes_);
 }
 
 void StridedLoop::for_each_in_order(Body body) const {

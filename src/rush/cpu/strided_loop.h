@@ -31,6 +31,8 @@ class StridedLoop {
   void for_each(Body body, int64_t grain = kGrain) const;
   /// Visits the elements in row-major order, on this thread.
   void for_each_in_order(Body body) const;
+  /// Copies the second operand to the first, as convert() would.
+  void copy(DType target_dtype, DType source_dtype) const;
 
  private:
   Dims sizes_;

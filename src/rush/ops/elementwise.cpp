@@ -97,6 +97,8 @@ Tensor ElementwisePlan::allocate(Device device) const {
 
 const Tensor& ElementwisePlan::target() const {
   const Tensor& tensor = target_of(op_, arguments_, 0);
+  check(formula->rule != PromotionRule::Complex || tensor.dtype() == result,
+        "Expected object of scalar type {} but got scalar type {} for argument 'out'", result, tensor.dtype());
   if (check_target(op_, tensor, sizes, result)) tensor.resize(layout());
   return tensor;
 }

@@ -34,7 +34,8 @@ void check_positive(const Tensor& self) {
 }
 
 void check_sign(const Tensor& self) {
-  check(!self.is_complex(), "Unlike NumPy, torch.sign is not intended to support complex numbers; sgn() does");
+  check<ErrorKind::NotImplemented>(!self.is_complex(),
+                                   "Unlike NumPy, torch.sign is not intended to support complex numbers; sgn() does");
 }
 
 void check_add(const Value& self, const Value& other, const Scalar& alpha) {

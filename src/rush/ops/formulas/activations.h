@@ -204,14 +204,14 @@ struct Elu {
 struct EluBackward {
   template <class V>
   static V forward(V grad, V alpha, V scale, V input_scale, V x) {
-    return grad * select(x <= 0, input_scale * alpha * scale * exp(x * input_scale), scale);
+    return grad * select(x > 0, scale, input_scale * alpha * scale * exp(x * input_scale));
   }
 };
 
 struct EluBackwardFromResult {
   template <class V>
   static V forward(V grad, V alpha, V scale, V input_scale, V result) {
-    return grad * select(result <= 0, input_scale * (result + alpha * scale), scale);
+    return grad * select(result > 0, scale, input_scale * (result + alpha * scale));
   }
 };
 
