@@ -27,23 +27,13 @@ def _column(operand: Any, count: int) -> Sequence[Any]:
     if len(operand) == count:
         return operand
     if operand and not isinstance(operand[0], Tensor):
-        raise RuntimeError(
-            f"Tensor list must have same number of elements as scalar list: {count}, not {len(operand)}"
-        )
-    raise RuntimeError(
-        f"Tensor lists must have the same number of tensors, got {count} and {len(operand)}"
-    )
+        raise RuntimeError(f"Tensor list must have same number of elements as scalar list: {count}, not {len(operand)}")
+    raise RuntimeError(f"Tensor lists must have the same number of tensors, got {count} and {len(operand)}")
 
 
-def _define(
-    name: str, operator: Operator, prepare: Callable[..., None] | None = None
-) -> None:
+def _define(name: str, operator: Operator, prepare: Callable[..., None] | None = None) -> None:
     def function(*args: Any, **kwargs: Any) -> Any:
-        operands = (
-            [*args, *(kwargs.pop(key) for key in _OPERAND_KEYWORDS if key in kwargs)]
-            if kwargs
-            else [*args]
-        )
+        operands = [*args, *(kwargs.pop(key) for key in _OPERAND_KEYWORDS if key in kwargs)] if kwargs else [*args]
         tensors = next(
             (operand for operand in operands[:2] if isinstance(operand, (list, tuple))),
             None,
@@ -57,9 +47,7 @@ def _define(
         # Every length is checked before anything is written.
         columns = [_column(operand, len(tensors)) for operand in operands]
         results = tuple(
-            [operator(*row, **kwargs) for row in zip(*columns)]
-            if kwargs
-            else map(operator, *columns)
+            [operator(*row, **kwargs) for row in zip(*columns, strict=True)] if kwargs else map(operator, *columns)
         )
         return tensors if name.endswith("_") else results
 
@@ -69,9 +57,7 @@ def _define(
 
 def _check_lone_tensor(operands: list[Any]) -> None:
     if isinstance(operands[-1], Tensor) and operands[-1].dim() != 0:
-        raise RuntimeError(
-            f"scalar tensor expected to be 0 dim but it has shape {list(operands[-1].shape)}"
-        )
+        raise RuntimeError(f"scalar tensor expected to be 0 dim but it has shape {list(operands[-1].shape)}")
 
 
 def _unpack_values(operands: list[Any]) -> None:
@@ -80,9 +66,7 @@ def _unpack_values(operands: list[Any]) -> None:
 
 
 def _with_positional_value(operator: Operator) -> Operator:
-    return lambda self, tensor1, tensor2, value=1: operator(
-        self, tensor1, tensor2, value=value
-    )
+    return lambda self, tensor1, tensor2, value=1: operator(self, tensor1, tensor2, value=value)
 
 
 def _norm(self: Tensor, ord: float = 2, dtype: torch.dtype | None = None) -> Tensor:

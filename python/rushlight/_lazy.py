@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], submodules: Iterable[str] = (), overridable: Iterable[str] = ()) -> None:
+def lazy_exports(
+    namespace: dict[str, Any],
+    names: Mapping[str, Iterable[str]],
+    submodules: Iterable[str] = (),
+    overridable: Iterable[str] = (),
+) -> None:
     """Gives the package whose globals are `namespace` the `names` of each module, and its `submodules`.
 
     A module's path is relative to the package, unless it starts with "rushlight". `__torch_function__` sees the
@@ -25,16 +30,12 @@ def lazy_exports(namespace: dict[str, Any], names: Mapping[str, Iterable[str]], 
     children = frozenset(submodules)
 
     def load(module: str) -> Any:
-        path = (
-            module if module.partition(".")[0] == "rushlight" else f"{package}.{module}"
-        )
+        path = module if module.partition(".")[0] == "rushlight" else f"{package}.{module}"
         __import__(path)
         return sys.modules[path]
 
     def module_getattr(name: str) -> Any:
-        home = homes.get(name) or next(
-            (prefixes[prefix] for prefix in prefixes if name.startswith(prefix)), None
-        )
+        home = homes.get(name) or next((prefixes[prefix] for prefix in prefixes if name.startswith(prefix)), None)
         if home is not None:
             value = getattr(load(home), name)
             if home in overridable:

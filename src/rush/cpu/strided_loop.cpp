@@ -87,32 +87,8 @@ class Walk {
     parallel_for(tile_count(), tiles_in(grain), [&](int64_t begin, int64_t end) { visit_tiles(begin, end, body); });
   }
 
-  /// Says whether the loop is better visited in tiles, and if so brings the tiles' axes to the front.
-  bool prepare_tiles(const uint8_t* copyable_sizes) {
-    if (axes_.size() < 2 || count_ < kShortRun * kShortRun) return false;
-    if (!prepare_transposed_tiles(copyable_sizes) && !prepare_joined_rows(copyable_sizes) &&
-        !prepare_sideways_tiles()) {
-      return false;
-    }
-    tile_ = {std::min(tile_.rows, axes_[1].size), std::min(tile_.columns, axes_[0].size)};
-    return true;
-  }
-
   int64_t tile_count() const { return count_ / axes_[0].size / axes_[1].size * tiles_across() * tiles_down(); }
   int64_t tiles_in(int64_t elements) const { return std::max<int64_t>(elements / (count_ / tile_count()), 1); }
-
-  /// Visits the tiles numbered from `begin` to `end`.
-  void visit_tiles(int64_t begin, int64_t end, StridedLoop::Body body) const {
-    int64_t copy_bytes = 1;
-    for (int64_t i = 0; i < data_.size(); ++i) copy_bytes += copy_size(i);
-    const Scratch<char> copies(copy_bytes);
-    const char* copied_from[kMaxOperands] = {};
-    for (int64_t tile = begin; tile < end; ++tile) {
-      char* data[kMaxOperands];
-      const Tile extent = find_tile(tile, data);
-      visit_tile(data, extent, copies.data(), copied_from, body);
-    }
-  }
 
   /// Says whether a copy has rows that are packed in its target, and so short that they are best copied many at once.
   bool prepare_row_copies(int64_t size) {
@@ -133,6 +109,30 @@ class Walk {
   }
 
  private:
+  /// Says whether the loop is better visited in tiles, and if so brings the tiles' axes to the front.
+  bool prepare_tiles(const uint8_t* copyable_sizes) {
+    if (axes_.size() < 2 || count_ < kShortRun * kShortRun) return false;
+    if (!prepare_transposed_tiles(copyable_sizes) && !prepare_joined_rows(copyable_sizes) &&
+        !prepare_sideways_tiles()) {
+      return false;
+    }
+    tile_ = {std::min(tile_.rows, axes_[1].size), std::min(tile_.columns, axes_[0].size)};
+    return true;
+  }
+
+  /// Visits the tiles numbered from `begin` to `end`.
+  void visit_tiles(int64_t begin, int64_t end, StridedLoop::Body body) const {
+    int64_t copy_bytes = 1;
+    for (int64_t i = 0; i < data_.size(); ++i) copy_bytes += copy_size(i);
+    const Scratch<char> copies(copy_bytes);
+    const char* copied_from[kMaxOperands] = {};
+    for (int64_t tile = begin; tile < end; ++tile) {
+      char* data[kMaxOperands];
+      const Tile extent = find_tile(tile, data);
+      visit_tile(data, extent, copies.data(), copied_from, body);
+    }
+  }
+
   /// Points `data` at the tile's corner, and returns its extent.
   Tile find_tile(int64_t tile, char** data) const {
     std::copy(data_.begin(), data_.end(), data);
