@@ -86,7 +86,7 @@
   primitive: binary_cross_entropy_with_logits
   widen: true
   derivative:
-    self: unreduced(grad, weighted(_logistic_loss_slope(self, target, weighted(target, pos_weight)), weight), reduction)
+    self: unreduced(grad, weighted(logistic_slope(self, target, weighted(target, pos_weight)), weight), reduction)
     target: unreduced(grad, weighted(log_sigmoid(-self) - weighted(log_sigmoid(self), pos_weight), weight), reduction)
 
 - func: _logistic_loss(Tensor self, Tensor target, Tensor positive) -> Tensor

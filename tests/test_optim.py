@@ -2,9 +2,11 @@ import copy
 import pickle
 
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees
 from rushlight import nn, optim
+from rushlight.utils._python_dispatch import TorchDispatchMode
 
 OPTIMIZERS = """
 SGD(p, 0.1)
@@ -92,11 +94,11 @@ def test_muon_agrees_with_pytorch_to_bfloat16_accuracy(pytorch, rule):
     assert_agrees(pytorch, program, 2**-8)
 
 
-@pytest.mark.parametrize("options", [{"lr": 0.2, "history_size": 3}, {"line_search_fn": "strong_wolfe"}])
-def test_lbfgs_follows_pytorchs_path(pytorch, options):
+@pytest.mark.parametrize("lr, search", [(0.2, None), *((lr, "strong_wolfe") for lr in (0.001, 1, 30))])
+def test_lbfgs_follows_pytorchs_path(pytorch, lr, search):
     def program(torch):
         x = torch.randn(4, requires_grad=True)
-        optimizer = torch.optim.LBFGS([x], max_iter=6, **options)
+        optimizer = torch.optim.LBFGS([x], lr, 4, 40, history_size=3, line_search_fn=search)
         return train(optimizer, lambda: (10 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(), 3), x
 
     assert_agrees(pytorch, program, 1e-7)
@@ -228,3 +230,66 @@ def test_a_half_precision_step_moves_every_element(dtype):
     optim.SGD([p], 0.25, fused=True).step()
     optim.Adam([p], 0.5).step()
     assert p.tolist() == [2.0] * 75
+
+
+def test_a_dispatch_mode_sees_only_pytorchs_operators_in_a_training_step(pytorch):
+    class Names(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            seen.add(func.__name__.partition(".")[0])
+            return func(*args, **kwargs or {})
+
+    seen, p = set(), nn.Parameter(torch.ones(3))
+    with Names():
+        for optimizer in optim.SGD([p]), optim.AdamW([p]):
+            train(optimizer, lambda: nn.functional.binary_cross_entropy_with_logits(p, torch.ones(3)), 1)
+    assert "addcdiv_" in seen and all(hasattr(pytorch.ops.aten, name) for name in seen)
+
+
+def test_closed_forms_and_callable_state_agree_with_pytorch(pytorch):
+    class Decay:
+        def __init__(self, rate):
+            self.rate = rate
+
+        def __call__(self, epoch):
+            return self.rate**epoch
+
+    def program(torch):
+        s, o, record = torch.optim.lr_scheduler, torch.optim.SGD([torch.ones(1)], 1), []
+        for scheduler in s.MultiStepLR(o, [1, 2, 9]), s.ExponentialLR(o, 0.5), s.ConstantLR(o), s.StepLR(o, 2):
+            record.append(scheduler.step(3) or scheduler.get_last_lr())
+        for make in lambda f: s.LambdaLR(o, f), lambda f: s.CyclicLR(o, 0.1, 1, 2, scale_fn=f):
+            first, second = make(Decay(0.5)), make(Decay(0.9))
+            first.step()
+            second.load_state_dict(first.state_dict())
+            record.append(second.step() or second.get_last_lr())
+        return record
+
+    assert_agrees(pytorch, program)
+
+
+def test_a_sequence_of_schedulers_can_hold_another():
+    s, optimizer = optim.lr_scheduler, optim.SGD([torch.ones(1)], 1)
+    inner = s.SequentialLR(optimizer, [s.ConstantLR(optimizer, 0.25), s.ConstantLR(optimizer, 0.5)], [1])
+    outer, rates = s.SequentialLR(optimizer, [inner, s.ConstantLR(optimizer, 0.75)], [2]), []
+    for _ in range(3):
+        rates += outer.get_last_lr()
+        optimizer.step()
+        outer.step()
+    assert rates == [0.25, 0.5, 0.75]
+
+
+def test_state_dict_hooks_run_and_an_old_checkpoint_loads():
+    p, events = nn.Parameter(torch.ones(1)), []
+    optimizer = optim.Adam([p])
+    train(optimizer, p.sum, 2)
+    optimizer.register_state_dict_pre_hook(lambda _: events.append("save"))
+    optimizer.register_state_dict_post_hook(lambda _, state: {"inner": state})
+    optimizer.register_load_state_dict_pre_hook(lambda _, state: state["inner"])
+    optimizer.register_load_state_dict_post_hook(lambda _: events.append("load"))
+    saved = optimizer.state_dict()
+    saved["inner"]["state"][0]["step"] = 2
+    del saved["inner"]["param_groups"][0]["amsgrad"]
+    optimizer.load_state_dict(saved)
+    with optim.optimizer.register_optimizer_step_pre_hook(lambda *_: events.append("step")):
+        train(optimizer, p.sum, 1)
+    assert (events, optimizer.state[p]["step"].item()) == (["save", "load", "step"], 3)

@@ -1,5 +1,7 @@
 #include "bindings/overrides.h"
 
+#include "rush/dispatch/call.h"
+
 #include "rush/core/thread_state.h"
 
 namespace rush::python {
@@ -135,6 +137,8 @@ void bind_overrides(nb::module_& module) {
                                    const SuppressLayers plain(keys::kPython);
                                    return call_with(func, args, kwargs);
                                  });
+
+  module.def("_is_seen_by_python", [](const Tensor& a, const Tensor& b) { return is_seen_by_python({a, b}); });
 
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(OverridableObject, vectorcall), READONLY},

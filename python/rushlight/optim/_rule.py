@@ -17,7 +17,7 @@ _LABELS = {"lr": "learning rate", "eps": "epsilon value"}
 _NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "momentum_decay", "lr_decay", "initial_accumulator_value")
 
 
-def require(valid: bool, label: str, value: Any) -> None:
+def require(valid: Any, label: str, value: Any) -> None:
     if not valid:
         raise ValueError(f"Invalid {label}: {value}")
 
@@ -32,9 +32,9 @@ def zeros(param: Tensor, *names: str) -> State:
 
 
 def has_kernel(param: Tensor, grad: Tensor, options: Options) -> bool:
-    """Whether a one-pass kernel can take this step without copies."""
-    plain = param.is_cpu and param.is_contiguous() and param.is_floating_point() and grad.layout is torch.strided
-    return plain and not options.differentiable
+    """Whether a one-pass kernel can take this step without copies. Subclasses and modes know only aten's operators."""
+    plain = param.is_cpu and param.is_contiguous() and param.is_floating_point() and not options.differentiable
+    return plain and not torch._C._is_seen_by_python(param, grad)
 
 
 def _number(value: Any) -> Any:

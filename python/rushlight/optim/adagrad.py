@@ -37,12 +37,8 @@ class Adagrad(UpdateRule):
             differentiable=differentiable,
             fused=fused,
         )
-        for group in self.param_groups:  # At once, so that processes can share the state before the first step.
+        for group in self.param_groups:  # PyTorch's state dict has these from the start.
             self.state.update((param, self._first_state(param, Options(**group))) for param in group["params"])
-
-    def share_memory(self) -> None:
-        for state in self.state.values():
-            state["sum"].share_memory_()
 
     def _first_state(self, param: Tensor, options: Options) -> State:
         start = self.defaults["initial_accumulator_value"]

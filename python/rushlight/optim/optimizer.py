@@ -186,7 +186,7 @@ class Optimizer:
         groups = copy.deepcopy(state_dict["param_groups"])
         if len(groups) != len(self.param_groups):
             raise ValueError("loaded state dict has a different number of parameter groups")
-        params = {}
+        params: dict[Any, Tensor] = {}
         for saved, own in zip(groups, self.param_groups, strict=True):
             if len(saved["params"]) != len(own["params"]):
                 raise ValueError("loaded state dict contains a parameter group that doesn't match the size of ours")

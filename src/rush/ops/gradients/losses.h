@@ -1,10 +1,13 @@
 #pragma once
 
+#include "rush/api/activations.h"
 #include "rush/api/binary.h"
 #include "rush/api/comparison.h"
 #include "rush/api/copies.h"
+#include "rush/api/losses.h"
 #include "rush/api/reductions.h"
 #include "rush/api/unary.h"
+#include "rush/dispatch/call.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/loss_reduction.h"
 
@@ -30,6 +33,11 @@ inline Tensor huber_slope(const Tensor& error, double delta) { return clamp(erro
 
 inline Tensor smooth_l1_slope(const Tensor& error, double beta) {
   return beta == 0 ? sign(error) : huber_slope(error, beta) / beta;
+}
+
+inline Tensor logistic_slope(const Tensor& x, const Tensor& target, const Tensor& positive) {
+  if (!is_seen_by_python({x, target, positive})) return _logistic_loss_slope(x, target, positive);
+  return (1 - target) * sigmoid(x) - positive * sigmoid(-x);
 }
 
 /// Keeps the loss of a certain, wrong prediction finite.
