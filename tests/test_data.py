@@ -9,6 +9,7 @@ from collections import OrderedDict, namedtuple
 
 import numpy as np
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees
 from rushlight.utils import data
@@ -86,7 +87,7 @@ def test_combined_and_split_datasets_agree_with_pytorch(pytorch):
         a, b, c = data.random_split(range(11), [0.5, 0.3, 0.2])
         chained = stream(torch, [2]) + stream(torch, [3])
         datasets = a + b, data.StackDataset(x=c, y=c), data.StackDataset(b, b), chained
-        return [list(data.DataLoader(dataset, 2)) for dataset in datasets], (a + b)[-1]
+        return [list(data.DataLoader(dataset, 2)) for dataset in datasets], (a + b)[-1], datasets[1][0], datasets[2][0]
 
     assert_agrees(pytorch, program)
 

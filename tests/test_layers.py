@@ -3,6 +3,7 @@
 import inspect
 
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees, evaluate, gradients
 from rushlight import nn
@@ -208,6 +209,8 @@ lambda *a: F.linear_cross_entropy(*a, options=torch.nn.LinearCrossEntropyOptions
 torch.nn.grad.conv1d_input | (2, 4, 8), x(6, 2, 3), x(2, 6, 4), 2, 1, 1, 2
 torch.nn.grad.conv2d_weight | x(2, 2, 4, 4), (3, 2, 2, 2), x(2, 3, 3, 3)
 F.pdist | x(4, 3)
+lambda a: F.dropout1d(F.relu6(a * 5, True) + 1, inplace=True) | x(6, 3)
+lambda a: utils.rnn.pad_packed_sequence(utils.rnn.pack_sequence(a).float().cpu().double()) | [x(4), x(2)]
 F.sigmoid | x(3)
 F.tanh | x(3)
 F.mse_loss | x(3), x(3), None, None, "mean", unit(3)

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees, evaluate, gradients
 from rushlight.nn import functional as F

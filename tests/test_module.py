@@ -5,6 +5,7 @@ import weakref
 from collections import OrderedDict
 
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees
 from rushlight import nn
@@ -109,6 +110,13 @@ def test_an_instance_can_replace_forward():
     assert layer(1) == "replaced"
     with pytest.raises(NotImplementedError, match="forward"):
         nn.Module()(1)
+
+
+def test_a_compiled_module_calls_its_compiled_form_but_does_not_copy_it(monkeypatch):
+    monkeypatch.setitem(vars(torch), "compile", lambda function: lambda x: -function(x))
+    layer = Double()
+    layer.compile()
+    assert (layer(1), copy.copy(layer)(1)) == (-2, 2)
 
 
 def test_a_model_is_freed_without_the_cycle_collector():
@@ -309,3 +317,49 @@ def test_a_whole_model_saved_by_pytorch_loads_and_runs(pytorch, tmp_path):
     torch.save(nn.Sequential(*ours[:-1], nn.LSTM(6, 3)), tmp_path / "ours.pt")
     back = pytorch.load(tmp_path / "ours.pt", weights_only=False)
     assert pytorch.equal(back[:-1](x), theirs[:-1](x)) and back(x)[0].shape == (3, 4, 3)
+
+
+def test_global_hooks_agree_with_pytorch(pytorch):
+    def program(torch):
+        hooks, seen = torch.nn.modules.module, []
+        with (
+            hooks.register_module_parameter_registration_hook(lambda _, name, p: torch.nn.Parameter(p.detach() + 1)),
+            hooks.register_module_buffer_registration_hook(lambda _, name, value: seen.append(name)),
+            hooks.register_module_module_registration_hook(lambda _, name, value: seen.append(name)),
+            hooks.register_module_forward_pre_hook(lambda _, args: args[0] * 2),
+            hooks.register_module_full_backward_pre_hook(lambda _, grads: seen.append(grads)),
+        ):
+            net = torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.LSTMCell(2, 2))
+            sum(net(torch.randn(3, 2))).sum().backward()
+        return seen
+
+    assert_agrees(pytorch, program)
+
+
+def test_whole_tree_methods_agree_with_pytorch(pytorch):
+    def program(torch):
+        nn, seen = torch.nn, []
+        net = nn.ModuleDict({"a": nn.BatchNorm1d(2), "b": nn.ParameterDict({"c": torch.ones(1)})})
+        net.register_module("lazy", nn.LazyLinear(1))
+        seen += [list(net.state_dict()), repr(net.pop("lazy").weight), list(net), repr(net["b"]["c"])]
+        net.apply(lambda module: seen.append(type(module).__name__))
+        net["a"](torch.randn(3, 2)).sum().backward()
+        net.zero_grad(set_to_none=False)
+        seen += [net.get_buffer("a.running_mean"), net["a"].bias.grad.clone()]
+        seen += [net.bfloat16().float().cpu().type(torch.float64).state_dict(None, "p.", False)]
+        nn.modules.utils.consume_prefix_in_state_dict_if_present(seen[-1], "p.")
+        return seen, seen[-1]._metadata
+
+    assert_agrees(pytorch, program)
+
+
+def test_a_parameter_keeps_its_subclass_and_its_attributes():
+    class Mine(torch.Tensor):
+        pass
+
+    marked = nn.Parameter(torch.ones(1).as_subclass(Mine))
+    assert type(marked) is Mine and isinstance(marked, nn.Parameter) and marked.requires_grad
+    plain = nn.Parameter()
+    plain.note = 1
+    assert pickle.loads(pickle.dumps(plain)).note == 1
+    assert type(pickle.loads(pickle.dumps(nn.UninitializedParameter()))) is nn.UninitializedParameter

@@ -4,6 +4,7 @@ import copy
 import importlib
 
 import pytest
+
 import rushlight as torch
 from agreement import assert_agrees, gradients
 from rushlight import nn
@@ -110,3 +111,18 @@ def test_only_convolutions_of_the_named_rank_change_their_memory_format():
     net = nn.Sequential(nn.Conv2d(2, 2, 2), nn.Conv3d(2, 2, 2))
     nn.utils.convert_conv2d_weight_memory_format(net, torch.channels_last)
     assert (net[0].weight.stride(), net[1].weight.is_contiguous()) == ((8, 1, 4, 2), True)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 4), (4, 2)])
+@pytest.mark.parametrize("trivialized", [True, False])
+@pytest.mark.parametrize("kind", [None, "matrix_exp", "cayley", "householder"])
+def test_orthogonal_weights_train_as_in_pytorch(pytorch, kind, trivialized, shape):
+    def program(torch):
+        layer = torch.nn.Linear(*shape)
+        torch.nn.utils.parametrizations.orthogonal(layer, orthogonal_map=kind, use_trivialization=trivialized)
+        first = layer.weight
+        layer(torch.randn(5, shape[0])).sin().sum().backward()
+        torch.optim.SGD(layer.parameters(), 0.1).step()
+        return first, layer.weight, layer.state_dict()
+
+    assert_agrees(pytorch, program)

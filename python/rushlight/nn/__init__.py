@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 lazy_exports(
     globals(),
     {
-        "modules": modules.__all__,
+        "modules": vars(modules)["__all__"],
         "modules.linear_cross_entropy_options": ["LinearCrossEntropyOptions"],
         "parameter": ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"],
     },

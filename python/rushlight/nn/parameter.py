@@ -7,7 +7,7 @@ from rushlight import Tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeGuard
 
     _TensorMeta = type
 else:
@@ -135,7 +135,7 @@ class UninitializedTensorMixin:
         return torch._C._disabled_torch_function_impl(func, types, args, kwargs or {})
 
 
-def is_lazy(param: Any) -> bool:
+def is_lazy(param: Any) -> TypeGuard[UninitializedTensorMixin]:
     return isinstance(param, UninitializedTensorMixin)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
@@ -83,15 +84,11 @@ def multi_head_attention_forward(
     if not batched and key_padding_mask is not None:
         key_padding_mask = key_padding_mask.unsqueeze(0)
 
-    if in_proj_weight is None or use_separate_proj_weight:
-        weights = q_proj_weight, k_proj_weight, v_proj_weight
-    elif query is key is value:
-        weights = None
-    else:
-        weights = in_proj_weight.chunk(3)
-    if weights is None:
+    separate: Any = q_proj_weight, k_proj_weight, v_proj_weight
+    if in_proj_weight is not None and not use_separate_proj_weight and query is key is value:
         projected = _nn.linear(query, in_proj_weight, in_proj_bias).chunk(3, -1)
     else:
+        weights = separate if in_proj_weight is None or use_separate_proj_weight else in_proj_weight.chunk(3)
         biases = (None,) * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
         projected = tuple(map(_nn.linear, (query, key, value), weights, biases))
 

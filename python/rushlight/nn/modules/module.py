@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict, namedtuple
 
 import rushlight as torch
-from rushlight import Tensor
+from rushlight import _C, Tensor
 from rushlight.nn.modules.utils import _addindent as _addindent  # Libraries import it from here.
 from rushlight.nn.modules.utils import _format_module, _warn
 from rushlight.nn.parameter import Buffer, Parameter
@@ -160,7 +160,7 @@ def _forward_unimplemented(self: Module, *input: Any) -> Any:
 def _table(module: Module, table: str, kind: str) -> dict[str, Any]:
     if table not in module.__dict__:
         raise AttributeError(f"cannot assign {kind} before Module.__init__() call")
-    return module.__dict__[table]  # type: ignore[no-any-return]
+    return module.__dict__[table]
 
 
 def _check_name(module: Module, table: dict[str, Any], kind: str, name: Any) -> None:
@@ -238,9 +238,9 @@ class Module:
         super().__init_subclass__(**kwargs)
         # See Note [Module slots].
         if cls.__getattr__ is _PLAIN_GETATTR and cls.__getattribute__ is object.__getattribute__:
-            torch._C._use_module_getattr_slot(cls)
+            _C._use_module_getattr_slot(cls)
         if cls.__call__ is _PLAIN_CALL:
-            torch._C._use_module_call_slot(cls)
+            _C._use_module_call_slot(cls)
 
     # Calling
 
@@ -258,7 +258,7 @@ class Module:
         return call_with_hooks(self, args, kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        self._compiled_call_impl = torch.compile(self._call_impl, *args, **kwargs)
+        self._compiled_call_impl = torch.compile(self._call_impl, *args, **kwargs)  # type: ignore[attr-defined]
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -545,9 +545,6 @@ class Module:
     def cuda(self, device: Any = None) -> Self:
         return self._apply(lambda tensor: tensor.cuda(device))
 
-    def share_memory(self) -> Self:
-        return self._apply(lambda tensor: tensor.share_memory_())
-
     def type(self, dst_type: Any) -> Self:
         return self._apply(lambda tensor: tensor.type(dst_type))
 
@@ -586,7 +583,8 @@ class Module:
         """The parameters and persistent buffers by dotted name. They share the module's memory."""
         if args:
             _warn("Positional arguments of state_dict() are deprecated; use keywords", FutureWarning)
-            destination, prefix, keep_vars = (*args, *(destination, prefix, keep_vars)[len(args) :])
+            defaults: list[Any] = [destination, prefix, keep_vars]
+            destination, prefix, keep_vars = [*args, *defaults[len(args) :]]
         if destination is None:
             destination = OrderedDict()
             destination._metadata = OrderedDict()
@@ -666,8 +664,8 @@ class Module:
         return _format_module(self._get_name(), self.extra_repr(), children)
 
 
-_PLAIN_GETATTR, _PLAIN_CALL = Module.__getattr__, Module.__call__
-torch._C._prepare_module_slots(Module._call_impl, _GLOBAL_CALL_HOOKS)
+_PLAIN_GETATTR, _PLAIN_CALL = vars(Module)["__getattr__"], vars(Module)["__call__"]
+_C._prepare_module_slots(Module._call_impl, _GLOBAL_CALL_HOOKS)
 
 
 def _member(module: Module, name: str) -> Any:

@@ -168,7 +168,7 @@ class RNNBase(Module):
         for layer in range(self.num_layers):
             if layer:
                 data = F.dropout(data, self.dropout, self.training)
-            outputs = []
+            outputs: list[Tensor] = []
             for i in range(layer * directions, (layer + 1) * directions):
                 weights = {name.rpartition("_l")[0]: getattr(self, name) for name in self._all_weights[i]}
                 output, final = _scan(self.mode, data, sizes, tuple(x[i] for x in initial), weights, bool(outputs))

@@ -31,7 +31,7 @@ class DerivedWeight:
             raise RuntimeError(f"Cannot register two {type(self).__name__} hooks on the same parameter {self.name}")
         delattr(module, self.name)
         for suffix, tensor in sources.items():
-            register = module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer
+            register: Any = module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer
             register(f"{self.name}_{suffix}", tensor)
         setattr(module, self.name, initial)
         module.register_forward_pre_hook(self)

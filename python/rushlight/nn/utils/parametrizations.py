@@ -1,4 +1,4 @@
-"""Weight and spectral normalization, as parametrizations."""
+"""Weight normalization, spectral normalization and orthogonality, as parametrizations."""
 
 from __future__ import annotations
 
@@ -97,3 +97,71 @@ def spectral_norm(
     """Divides the weight by its largest singular value, whose estimate improves with each use in training."""
     dim = _output_dim(module, dim, n_power_iterations)
     return register_parametrization(module, name, _SpectralNorm(getattr(module, name), n_power_iterations, dim, eps))
+
+
+def _identity_like(matrix: Tensor) -> Tensor:
+    return torch.eye(*matrix.shape[-2:], dtype=matrix.dtype, device=matrix.device)
+
+
+def _orthonormalized(matrix: Tensor) -> Tensor:
+    q, r = torch.linalg.qr(matrix)
+    return q * r.diagonal(0, -2, -1).sgn().unsqueeze(-2)
+
+
+class _Orthogonal(Module):
+    """Maps the lower triangle of a matrix to one with orthonormal columns, which `base`, if any, then rotates."""
+
+    def __init__(self, weight: Tensor, orthogonal_map: str, *, use_trivialization: bool = True) -> None:
+        super().__init__()
+        self.shape, self.orthogonal_map = weight.shape, orthogonal_map
+        if use_trivialization:
+            self.register_buffer("base", None)
+
+    def forward(self, X: Tensor) -> Tensor:
+        rows, columns = X.shape[-2:]
+        if rows < columns:
+            return self.forward(X.mT).mT
+        if self.orthogonal_map == "householder":
+            # The diagonal holds the columns' signs, and is not trained.
+            vectors, signs = X.tril(-1), X.diagonal(0, -2, -1).int().unsqueeze(-2)
+            result = torch.linalg.householder_product(vectors, 2 / (1 + vectors.square().sum(-2))) * signs
+        else:
+            lower = F.pad(X.tril(), (0, rows - columns))
+            skew, one = lower - lower.mH, _identity_like(lower)
+            cayley = self.orthogonal_map == "cayley"
+            result = (torch.linalg.solve(one - skew / 2, one + skew / 2) if cayley else skew.matrix_exp())[
+                ..., :columns
+            ]
+        return self.base @ result if hasattr(self, "base") else result
+
+    def right_inverse(self, Q: Tensor) -> Tensor:
+        if Q.shape != self.shape:
+            raise ValueError(f"Expected a matrix or batch of matrices of shape {self.shape}, but got {Q.shape}")
+        wide = Q.size(-2) < Q.size(-1)
+        tall = Q.mT if wide else Q
+        rows, columns = tall.shape[-2:]
+        if hasattr(self, "base"):
+            completion = torch.randn(*tall.shape[:-1], rows - columns, dtype=Q.dtype, device=Q.device)
+            self.base = _orthonormalized(torch.cat([tall, completion], -1))
+            return -_identity_like(Q).expand(Q.shape).contiguous()  # Each map sends this to the identity.
+        if self.orthogonal_map != "householder":
+            raise NotImplementedError(f"Assigning through the {self.orthogonal_map} map needs use_trivialization=True")
+        vectors, scales = torch.geqrf(tall)
+        # A scale of zero means no reflection, where `forward` makes one that flips the column.
+        vectors.diagonal(0, -2, -1).sign_().mul_(1 - 2 * (scales == 0))
+        return vectors.mT if wide else vectors
+
+
+def orthogonal(
+    module: Module, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> Module:
+    """Keeps the weight's rows or columns orthonormal, by the map "matrix_exp", "cayley" or "householder"."""
+    weight = getattr(module, name, None)
+    if not isinstance(weight, Tensor) or weight.dim() < 2:
+        raise ValueError(f"Expected '{name}' of {module} to be a matrix or batch of matrices")
+    if orthogonal_map is None:
+        orthogonal_map = "matrix_exp" if weight.size(-2) == weight.size(-1) or weight.is_complex() else "householder"
+    if orthogonal_map not in ("matrix_exp", "cayley", *["householder"] * (not weight.is_complex())):
+        raise ValueError(f"orthogonal_map must be matrix_exp, cayley or, if real, householder. Got: {orthogonal_map}")
+    parametrization = _Orthogonal(weight, orthogonal_map, use_trivialization=use_trivialization)
+    return register_parametrization(module, name, parametrization, unsafe=True)

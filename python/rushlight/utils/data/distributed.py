@@ -27,10 +27,11 @@ class DistributedSampler(Sampler[_T_co]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        if (num_replicas is None or rank is None) and not torch.distributed.is_available():
+        group: Any = torch.distributed
+        if (num_replicas is None or rank is None) and not group.is_available():
             raise RuntimeError("Requires distributed package to be available; pass num_replicas and rank instead")
-        self.num_replicas = torch.distributed.get_world_size() if num_replicas is None else num_replicas
-        self.rank = torch.distributed.get_rank() if rank is None else rank
+        self.num_replicas = group.get_world_size() if num_replicas is None else num_replicas
+        self.rank = group.get_rank() if rank is None else rank
         if not 0 <= self.rank < self.num_replicas:
             raise ValueError(f"Invalid rank {self.rank}, rank should be in the interval [0, {self.num_replicas - 1}]")
         self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = dataset, shuffle, seed, drop_last, 0
