@@ -233,6 +233,17 @@ def test_check_lists_what_is_lacking_without_running_anything(python):
     assert python("-m", "rushlight", "check", "nowhere").returncode == 2
 
 
+def test_profile_prints_the_operators_of_the_program_once(python):
+    code = """
+import subprocess, sys, torch
+torch.ones(4, 4).mm(torch.ones(4, 4))
+subprocess.run([sys.executable, "-c", "import torch; torch.ones(1).exp()"])
+"""
+    report = python(*LAUNCHER, "--profile", "-c", code).stderr
+    calls = {line.split()[0]: line.split()[-1] for line in report.splitlines() if "%" in line}
+    assert (calls["ones"], calls["mm"], "exp" in calls) == ("2", "1", False)
+
+
 def test_the_version_compares_as_a_version():
     version = rushlight.__version__
     assert isinstance(version, str)

@@ -12,13 +12,22 @@ def test_absent_devices_say_so():
         torch.cuda.current_device()
 
 
-def test_autocast_never_pretends_to_be_on():
-    with torch.autocast("cpu", enabled=False):
-        assert not torch.is_autocast_enabled("cpu")
-    with pytest.warns(UserWarning, match="Disabling autocast"):
-        torch.autocast("cuda")
-    with pytest.raises(NotImplementedError):
-        torch.autocast("cpu")
+def test_settings_are_remembered():
+    torch.set_deterministic_debug_mode("warn")
+    assert torch.are_deterministic_algorithms_enabled()
+    assert torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(False)
+    assert torch.get_deterministic_debug_mode() == 0
+    with pytest.raises(RuntimeError, match="is not one of"):
+        torch.set_float32_matmul_precision("low")
+
+
+def test_checks_raise_their_message():
+    torch._check(True, lambda: 1 / 0)
+    with pytest.raises(RuntimeError, match="too few"):
+        torch._check(False, lambda: "too few")
+    with pytest.raises(ValueError, match="Expected cond to be True"):
+        torch._check_tensor_all_with(ValueError, torch.tensor([True, False]))
 
 
 def test_fork_rng_restores_the_stream():

@@ -56,6 +56,15 @@ _DTYPE_ALIASES = {
 }
 _LEGACY_NAMES = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
 _LAZY_NAMES = {
+    "_assertions": [
+        "_assert",
+        "_assert_async",
+        "_check",
+        "_check_is_size",
+        "_check_tensor_all",
+        "_check_tensor_all_with",
+        "_check_with",
+    ],
     "_contractions": ["einsum", "tensordot"],
     "_foreach": ["_foreach_*"],
     "_interchange": ["asarray", "from_dlpack"],
@@ -63,7 +72,6 @@ _LAZY_NAMES = {
     "_ops": ["ops"],
     "_matrices": ["cdist", "chain_matmul", "lu", "pca_lowrank", "svd_lowrank"],
     "_printing": ["set_printoptions"],
-    "_queries": ["_assert"],
     "_quantized": [
         "_empty_affine_quantized",
         "_make_per_channel_quantized_tensor",
@@ -82,8 +90,34 @@ _LAZY_NAMES = {
     ],
     "_reductions": ["histogramdd", "norm"],
     "_searching": ["nonzero", "unique", "unique_consecutive"],
+    "_settings": [
+        "are_deterministic_algorithms_enabled",
+        "get_deterministic_debug_mode",
+        "get_device_module",
+        "get_float32_matmul_precision",
+        "get_num_interop_threads",
+        "is_deterministic_algorithms_warn_only_enabled",
+        "set_default_tensor_type",
+        "set_deterministic_debug_mode",
+        "set_float32_matmul_precision",
+        "set_flush_denormal",
+        "set_num_interop_threads",
+        "use_deterministic_algorithms",
+    ],
     "_type_info": ["finfo", "iinfo"],
-    "amp": ["autocast", "get_autocast_dtype", "is_autocast_cache_enabled", "is_autocast_enabled"],
+    "amp": ["GradScaler"],
+    "amp.autocast_mode": [
+        "autocast",
+        "clear_autocast_cache",
+        "get_autocast_cpu_dtype",
+        "get_autocast_dtype",
+        "get_autocast_gpu_dtype",
+        "is_autocast_cache_enabled",
+        "is_autocast_cpu_enabled",
+        "is_autocast_enabled",
+        "set_autocast_dtype",
+        "set_autocast_enabled",
+    ],
     "autograd.grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
     "compat": ["install"],
     "functional": [
@@ -136,6 +170,7 @@ _SUBMODULES = [
     "nn",
     "optim",
     "overrides",
+    "profiler",
     "random",
     "return_types",
     "serialization",
@@ -145,6 +180,7 @@ _SUBMODULES = [
     "storage",
     "testing",
     "torch_version",
+    "types",
     "utils",
     "version",
     "xpu",
@@ -164,5 +200,13 @@ def _export_extension() -> None:
 
 _export_extension()
 _VF = _C._VariableFunctions
-__all__ = [name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")]
-lazy_exports(globals(), _LAZY_NAMES, _SUBMODULES, overridable=("_contractions", "_matrices", "_reductions", "_searching", "functional"))
+legacy_contiguous_format = _C._constants["contiguous_format"]
+__all__ = [
+    name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")
+]
+lazy_exports(
+    globals(),
+    _LAZY_NAMES,
+    _SUBMODULES,
+    overridable=("_contractions", "_matrices", "_reductions", "_searching", "functional"),
+)

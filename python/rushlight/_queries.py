@@ -64,11 +64,6 @@ def detach_(input: Tensor) -> Tensor:
     return Tensor.detach_(input)
 
 
-def _assert(condition: object, message: str) -> None:
-    if not condition:
-        raise AssertionError(message)
-
-
 def set_default_device(device: Any) -> None:
     """Makes this thread's factory functions put tensors on `device`. `with torch.device(...)` does so for a block."""
     _C._set_default_device(_C.device("cpu" if device is None else device))

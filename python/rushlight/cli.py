@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 USAGE = """\
-usage: rushlight run [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
+usage: rushlight run [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
        rushlight alias
        rushlight check PATH...
        rushlight --version
 
 run    Does what `python` does with the same arguments, except that `import torch` gives Rushlight,
        in the program and in the Python processes that it starts.
+       With --profile, prints at exit which operators the time went to.
 alias  Makes `torch` in this environment load Rushlight, for plain `python` and for pip.
 check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks."""
 
@@ -33,6 +34,9 @@ def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] =
         case ["-V" | "--version"]:
             print(f"rushlight {version.rushlight} (PyTorch API {version.__version__})")
             return 0
+        case ["run", "--profile", *python_arguments]:
+            os.environ[compat.PROFILED_PROCESS] = str(os.getpid())
+            return _run([*python_options, *python_arguments])
         case ["run", *python_arguments]:
             return _run([*python_options, *python_arguments])
         case ["alias"]:

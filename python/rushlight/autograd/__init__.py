@@ -109,5 +109,5 @@ lazy_exports(
         "_gradcheck": ["gradcheck", "gradgradcheck"],
         "variable": ["Variable"],
     },
-    submodules=["anomaly_mode", "forward_ad", "function", "functional", "grad_mode", "graph", "variable"],
+    submodules=["anomaly_mode", "forward_ad", "function", "functional", "grad_mode", "graph", "profiler", "variable"],
 )

@@ -7,6 +7,7 @@ import sys
 
 __all__ = ["install", "is_installed"]
 
+PROFILED_PROCESS = "RUSHLIGHT_PROFILED_PROCESS"  # Holds a process id, so that children are not profiled too.
 _STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 
 
@@ -26,6 +27,10 @@ def install() -> None:
 
     finder.activate()
     reach_child_processes()
+    if os.environ.get(PROFILED_PROCESS) == str(os.getpid()):
+        from rushlight.profiler import _whole_program
+
+        _whole_program.start()
 
 
 def is_installed() -> bool:

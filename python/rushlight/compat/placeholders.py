@@ -22,7 +22,7 @@ PLACEHOLDERS = {
     "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
     "torch._dynamo.eval_frame": "OptimizedModule",
     "torch._subclasses": "FakeTensor",
-    "torch.amp": "GradScaler",
+    "torch.autograd.profiler": "emit_nvtx",
     "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
     "torch.distributed.algorithms.join": "Join",
     "torch.distributed.tensor": "DTensor",
@@ -35,7 +35,6 @@ PLACEHOLDERS = {
     ),
     "torch.nn.parallel": "DataParallel DistributedDataParallel",
     "torch.nn.parallel.distributed": "DistributedDataParallel",
-    "torch.profiler": "ProfilerActivity profile",
 }
 
 

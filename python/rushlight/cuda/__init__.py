@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight._absent_device import *  # noqa: F403
+from rushlight._lazy import lazy_exports
 from rushlight._legacy_types import define
 
 TYPE_CHECKING = False
@@ -27,3 +28,5 @@ HalfTensor = define("HalfTensor", __name__)
 IntTensor = define("IntTensor", __name__)
 LongTensor = define("LongTensor", __name__)
 ShortTensor = define("ShortTensor", __name__)
+
+lazy_exports(globals(), {}, submodules=["amp"])

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import rushlight as torch
+from rushlight.amp.autocast_mode import as_it_is_now
 from rushlight.autograd.graph import saved_tensors_hooks
 
 __all__ = ["CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "noop_context_fn"]
@@ -57,12 +58,12 @@ def checkpoint(
 
     rng_state = torch.get_rng_state() if preserve_rng_state else None
     inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
-    versions = _versions(inputs)
+    versions, autocast = _versions(inputs), as_it_is_now()
 
     def run_again() -> None:
         if _versions(inputs) != versions:
             raise RuntimeError("an input of a checkpointed function has been modified by an inplace operation")
-        with _replaying(rng_state), second_context:
+        with _replaying(rng_state), autocast, second_context:
             function(*args, **kwargs)
 
     region = _Region(run_again, early_stop=early_stop, compare=determinism_check == "default")
@@ -160,7 +161,7 @@ class CheckpointFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.function = function
+        ctx.function, ctx.autocast = function, as_it_is_now()
         ctx.rng_state = torch.get_rng_state() if preserve_rng_state else None
         ctx.constants = {place: value for place, value in enumerate(args) if not isinstance(value, torch.Tensor)}
         ctx.save_for_backward(*(value if isinstance(value, torch.Tensor) else None for value in args))
@@ -172,7 +173,7 @@ class CheckpointFunction(torch.autograd.Function):
             ctx.constants[place] if tensor is None else tensor.detach().requires_grad_(tensor.requires_grad)
             for place, tensor in enumerate(ctx.saved_tensors)
         ]
-        with _replaying(ctx.rng_state):
+        with _replaying(ctx.rng_state), ctx.autocast:
             outputs = ctx.function(*args)
         pairs = [
             (output, grad)

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/outer_layers.h"
 
 namespace rush {
 
@@ -47,7 +48,7 @@ void call_backend(const Operator& op, KeySet /*remaining*/, const Value* argumen
   kernel(op, arguments, results);
 }
 
-constinit Layer layers[keys::kCount] = {call_backend, call_backend};
+constinit Layer layers[8 * sizeof(KeySet)] = {call_backend, call_backend};
 
 KeySet keys_of_call(const Operator& op, const Value* arguments) {
   KeySet found = op.required_layers | thread_state.forced | globally_forced_keys.load(std::memory_order_relaxed);
@@ -89,6 +90,7 @@ void call(const Operator& op, const Value* arguments, Results& results) {
   } else if (state.inference_mode) {
     active = state.forced;  // As in PyTorch: autograd needs none of the parts, so modes see the composite whole.
   }
+  active |= state.forced & keys::kOuterLayers;
   if (active != 0) active &= ~state.idle_keys();
   redispatch(op, active, arguments, results);
 }

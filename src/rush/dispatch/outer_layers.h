@@ -1,0 +1,13 @@
+#pragma once
+
+#include "rush/core/keys.h"
+
+namespace rush::keys {
+
+// These layers come before all others and see composites too. Only a thread asks for them, never a tensor.
+inline constexpr KeySet kProfiler = 1U << 14;
+inline constexpr KeySet kAutocast = 1U << 15;
+inline constexpr KeySet kOuterLayers = kProfiler | kAutocast;
+static_assert(kProfiler >= 1U << kCount);
+
+}  // namespace rush::keys

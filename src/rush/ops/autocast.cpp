@@ -1,0 +1,97 @@
+#include "rush/ops/autocast.h"
+
+#include <unordered_map>
+
+#include "rush/api/copies.h"
+#include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
+#include "rush/dispatch/outer_layers.h"
+
+namespace rush {
+namespace {
+
+constinit thread_local DType half_dtype = DType::BFloat16;
+
+/// Unless an operator is Transparent, its parts are hidden from this layer: ours may use a product where PyTorch's has
+/// a kernel of full precision.
+enum class Policy : uint8_t { Unchanged, Half, Float32, Widest, Transparent };
+
+constexpr std::pair<Policy, std::string_view> kPolicies[] = {
+    {Policy::Half,
+     "_addmm_activation _convolution addbmm addmm baddbmm bmm conv1d conv2d conv3d conv_tbc conv_transpose1d "
+     "conv_transpose2d conv_transpose3d linalg_vecdot linear matmul mm prelu scaled_dot_product_attention "},
+    {Policy::Float32,
+     "_pad_from_self adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy "
+     "binary_cross_entropy_with_logits cdist "
+     "cholesky cholesky_inverse cholesky_solve cosine_embedding_loss cross_entropy_loss ctc_loss fft_fft fft_fft2 "
+     "fft_fftn fft_hfft fft_ifft fft_ifft2 fft_ifftn fft_ihfft fft_irfft fft_irfft2 fft_irfftn fft_rfft fft_rfft2 "
+     "fft_rfftn fractional_max_pool2d fractional_max_pool3d geqrf grid_sampler grid_sampler_2d grid_sampler_3d "
+     "hinge_embedding_loss huber_loss inverse kl_div l1_loss linalg_cholesky linalg_cholesky_ex linalg_cond linalg_eig "
+     "linalg_eigh linalg_eigvals linalg_eigvalsh linalg_householder_product linalg_inv linalg_inv_ex linalg_lstsq "
+     "linalg_matrix_rank linalg_qr linalg_solve linalg_svd linalg_svdvals linalg_tensorinv linalg_tensorsolve lu_solve "
+     "margin_ranking_loss max_pool3d max_unpool2d max_unpool3d mse_loss multi_margin_loss multilabel_margin_loss "
+     "nanquantile nll_loss nll_loss2d nll_loss_nd orgqr ormqr pinverse poisson_nll_loss polar prod qr quantile "
+     "reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d replication_pad3d smooth_l1_loss "
+     "soft_margin_loss stft svd trace triangular_solve triplet_margin_loss view_as_complex "},
+    {Policy::Widest, "cat index_copy stack "},
+    {Policy::Transparent, "chain_matmul einsum inner linalg_multi_dot pad tensordot "},
+};
+
+Policy policy_of(const Operator& op) {
+  static const auto* const by_name = [] {
+    auto* policies = new std::unordered_map<std::string_view, Policy>;
+    for (const auto& [policy, names] : kPolicies) {
+      for (size_t start = 0, end = 0; (end = names.find(' ', start)) != std::string_view::npos; start = end + 1) {
+        policies->emplace(names.substr(start, end - start), policy);
+      }
+    }
+    return policies;
+  }();
+  if (op.variant != Variant::Functional) return Policy::Unchanged;
+  const auto found = by_name->find(op.origin != nullptr ? op.origin->name : op.name);
+  return found != by_name->end() ? found->second : Policy::Unchanged;
+}
+
+bool is_eligible(const Tensor& tensor) {
+  return tensor.device().is_cpu() && (is_half(tensor.dtype()) || tensor.dtype() == DType::Float32);
+}
+
+void autocast_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  const Policy policy = policy_of(op);
+  if (policy == Policy::Transparent) return redispatch(op, remaining, arguments, results);
+  const SuppressLayers inside(keys::kAutocast);
+  if (policy == Policy::Unchanged) return redispatch(op, remaining, arguments, results);
+
+  DType target = policy == Policy::Float32 ? DType::Float32 : half_dtype;
+  if (policy == Policy::Widest) {
+    std::optional<DType> widest;
+    for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) {
+      if (is_eligible(tensor)) widest = promote_types(widest.value_or(tensor.dtype()), tensor.dtype());
+    });
+    target = widest.value_or(target);
+  }
+  EditedArguments cast(op, arguments);
+  cast.convert(op.tensor_arguments, [&](const Tensor& tensor) {
+    return is_eligible(tensor) && tensor.dtype() != target ? to(tensor, target) : Tensor();
+  });
+  call(op, cast.values(), results);  // The copies may need other layers than the originals did.
+}
+
+const RegisterLayer registration(keys::kAutocast, autocast_layer);
+
+}  // namespace
+
+bool is_autocast_enabled() { return (thread_state.forced & keys::kAutocast) != 0; }
+
+void set_autocast_enabled(bool enabled) {
+  thread_state.forced = enabled ? thread_state.forced | keys::kAutocast : thread_state.forced & ~keys::kAutocast;
+}
+
+DType autocast_dtype() { return half_dtype; }
+
+void set_autocast_dtype(DType dtype) {
+  check(is_half(dtype), "autocast on the CPU takes bfloat16 or float16, not {}", traits(dtype).name);
+  half_dtype = dtype;
+}
+
+}  // namespace rush
