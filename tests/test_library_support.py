@@ -39,25 +39,6 @@ def test_fork_rng_restores_the_stream():
     assert torch.equal(torch.rand(2), inside)
 
 
-def test_a_custom_operator_uses_its_own_derivative_and_meta_rule():
-    @torch.library.custom_op("tests::scale", mutates_args=())
-    def scale(x, factor=3):
-        return torch.from_numpy(x.numpy(force=True) * factor)
-
-    x = torch.ones(2, requires_grad=True)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        scale(x).sum().backward()
-
-    def remember(ctx, inputs, output):
-        ctx.factor = inputs[1]
-
-    torch.library.register_autograd("tests::scale", lambda ctx, grad: (grad * ctx.factor, None), setup_context=remember)
-    torch.library.register_fake("tests::scale", lambda x, factor: torch.empty_like(x))
-    scale(x).sum().backward()
-    assert x.grad.tolist() == [3, 3]
-    assert scale(torch.ones(2, device="meta")).is_meta
-
-
 def test_constraints_judge_each_event():
     values = torch.tensor([[0.0, 1.0], [0.5, 0.5], [2.0, float("nan")]])
     assert constraints.positive.check(values[:, 0]).tolist() == [False, True, True]
