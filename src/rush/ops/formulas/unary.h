@@ -212,6 +212,17 @@ struct Sin {
   }
 };
 
+/// sin(pi x) / (pi x)
+struct Sinc {
+  template <class V>
+  static V forward(V x) {
+    V turns = x;
+    // Taking out whole periods is exact, whereas pi * x has lost the phase of a large x.
+    if constexpr (Floating<V>) turns = x - 2 * round(x / 2);
+    return select(x == V(0), V(1), sin(turns * V(pi)) / (x * V(pi)));
+  }
+};
+
 struct Cos {
   template <class V>
   static V forward(V x) {
