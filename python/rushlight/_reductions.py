@@ -9,6 +9,7 @@ from rushlight import _C, linalg
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
     from rushlight import Tensor
     from rushlight import dtype as DType
@@ -47,11 +48,10 @@ def histogramdd(
     `bins` gives each coordinate's edges, or its number of equal bins between a pair of bounds from `range`.
     """
     operators = _C._VariableFunctions
-    if isinstance(bins, int):
-        bins = [bins] * input.size(-1)
-    if all(isinstance(edges, _C.Tensor) for edges in bins):
-        edges = tuple(map(operators.clone, bins))
+    per_coordinate: Sequence[Any] = [bins] * input.size(-1) if isinstance(bins, int) else bins
+    if all(isinstance(edges, _C.Tensor) for edges in per_coordinate):
+        edges = tuple(map(operators.clone, per_coordinate))
     else:
-        edges = tuple(operators._histogramdd_bin_edges(input, bins, range=range))
+        edges = tuple(operators._histogramdd_bin_edges(input, per_coordinate, range=range))
     counts = operators._histogramdd_from_bin_tensors(input, edges, weight=weight, density=density)
     return HistogramddResult(counts, edges)
