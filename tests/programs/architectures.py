@@ -42,7 +42,7 @@ TOLERANCE = 2e-3  # Of the largest magnitude among a model's outputs, or among i
 def shrunk(settings):
     """A configuration's dictionary, with small sizes."""
     result = {key: shrunk(value) if isinstance(value, dict) else value for key, value in settings.items()}
-    for value, names in SMALL.items():
+    for value, names in SMALL.items() if "depths" not in settings else ():  # Stages have widths of their own.
         result.update({name: value for name in names.split() if type(settings.get(name)) is int and settings[name] > 0})
     for key, value in settings.items():
         if str(key).endswith(("_token_id", "_token_index")) and isinstance(value, int):

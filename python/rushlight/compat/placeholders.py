@@ -21,6 +21,7 @@ PLACEHOLDERS = {
     "torch._dynamo": "OptimizedModule",
     "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
     "torch._dynamo.eval_frame": "OptimizedModule",
+    "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
     "torch.autograd.profiler": "emit_nvtx",
     "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
