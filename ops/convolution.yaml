@@ -11,8 +11,9 @@
 
 - func: convolution_backward(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
   variants: none
-  composite: convolution_backward
-  whole: true
+  primitive: convolution_backward
+  derivative:
+    grad_output, input, weight: convolution_double_backward({grad0, grad1, grad2}, grad_output, input, weight, stride, padding, dilation, transposed, output_padding, groups, grad_input_mask)
 
 # The padding comes before the input, and the output's spatial size decides how much follows it.
 - func: _sized_convolution(Tensor input, Tensor weight, Tensor? bias, int[] output_size, int[] stride, int[] padding, int[] dilation, bool transposed, int groups) -> Tensor
@@ -22,8 +23,6 @@
   dtypes: integer, floating
   contiguous: bias
   widen: true
-  derivative:
-    input, weight, bias: convolution_backward(grad, input, weight, std::nullopt, stride, padding, dilation, transposed, {0}, groups, grad_input_mask)
 
 - func: _convolution_weight_gradient(Tensor grad_output, Tensor input, int[] weight_size, int[] stride, int[] padding, int[] dilation, int groups, MemoryFormat memory_format) -> Tensor
   variants: none
@@ -31,9 +30,6 @@
   cpu: convolution_weight_gradient_kernel
   dtypes: floating
   widen: true
-  derivative:
-    grad_output: _sized_convolution(input, grad, Tensor(), grad_output.sizes().drop_first(2), stride, padding, dilation, false, groups)
-    input: _sized_convolution(grad_output, grad, Tensor(), input.sizes().drop_first(2), stride, padding, dilation, true, groups)
 
 - func: conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=1, SymInt[1] padding=0, SymInt[1] dilation=1, SymInt groups=1) -> Tensor
   composite: conv1d

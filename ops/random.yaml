@@ -63,11 +63,15 @@
 
 - func: bernoulli(Tensor self, *, Generator? generator=None) -> Tensor
   variants: function, method, out
-  composite: bernoulli_(empty(self.sizes(), self.options()), self, generator)
+  primitive: bernoulli_(empty(self.sizes(), self.options()), self, generator)
+  derivative:
+    self: zeros_alike(grad)
 
 - func: bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor
   variants: function, method
-  composite: bernoulli_(empty(self.sizes(), self.options()), p, generator)
+  primitive: bernoulli_(empty(self.sizes(), self.options()), p, generator)
+  derivative:
+    self: zeros_alike(grad)
 
 - func: random_.from(Tensor(a!) self, int from, int? to, *, Generator? generator=None) -> Tensor(a!)
   variants: method
@@ -77,19 +81,21 @@
 
 - func: random_.to(Tensor(a!) self, int to, *, Generator? generator=None) -> Tensor(a!)
   variants: method
-  composite: random_(self, 0, to, generator)
+  primitive: random_(self, 0, to, generator)
+  derivative:
+    self: zeros_alike(grad)
 
 - func: random_(Tensor(a!) self, *, Generator? generator=None) -> Tensor(a!)
   variants: method
-  composite: random_whole_numbers
+  primitive: random_whole_numbers
+  derivative:
+    self: zeros_alike(grad)
 
 # Both ends are included. With is_wide, each number takes two draws.
 - func: _random_integers_(Tensor(a!) self, int first, int last, bool is_wide, Generator? generator) -> Tensor(a!)
   variants: none
   cpu: random_integers_kernel
   dtypes: bool, integer, floating
-  derivative:
-    self: zeros_alike(grad)
 
 - func: normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor
   variants: function, out
@@ -112,73 +118,83 @@
 
 - func: normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: normal_(empty(size, options), mean, std, generator)
+  primitive: normal_(empty(size, options), mean, std, generator)
 
 - func: rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: uniform_(empty(size, options))
+  primitive: uniform_(empty(size, options))
 
 - func: rand.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: uniform_(empty(size, options), 0, 1, generator)
+  primitive: uniform_(empty(size, options), 0, 1, generator)
 
 - func: rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: uniform_(empty_like(self, options, memory_format))
+  primitive: uniform_(empty_like(self, options, memory_format))
+  derivative: none
 
 - func: rand_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: uniform_(empty_like(self, options, memory_format), 0, 1, generator)
+  primitive: uniform_(empty_like(self, options, memory_format), 0, 1, generator)
+  derivative: none
 
 - func: randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: normal_(empty(size, options))
+  primitive: normal_(empty(size, options))
 
 - func: randn.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: normal_(empty(size, options), 0, 1, generator)
+  primitive: normal_(empty(size, options), 0, 1, generator)
 
 - func: randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: normal_(empty_like(self, options, memory_format))
+  primitive: normal_(empty_like(self, options, memory_format))
+  derivative: none
 
 - func: randn_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: normal_(empty_like(self, options, memory_format), 0, 1, generator)
+  primitive: normal_(empty_like(self, options, memory_format), 0, 1, generator)
+  derivative: none
 
 - func: randint(SymInt high, SymInt[] size, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: randint(0, high, size, nullptr, options)
+  primitive: randint(0, high, size, nullptr, options)
 
 - func: randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: randint(0, high, size, generator, options)
+  primitive: randint(0, high, size, generator, options)
 
 - func: randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: randint(low, high, size, nullptr, options)
+  primitive: randint(low, high, size, nullptr, options)
 
 - func: randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: random_(empty(size, options.with_defaults(DType::Int64)), low, high, generator)
+  primitive: random_(empty(size, options.with_defaults(DType::Int64)), low, high, generator)
 
 - func: randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: random_(empty_like(self, options, memory_format), 0, high, nullptr)
+  primitive: random_(empty_like(self, options, memory_format), 0, high, nullptr)
+  derivative: none
 
 - func: randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: random_(empty_like(self, options, memory_format), 0, high, generator)
+  primitive: random_(empty_like(self, options, memory_format), 0, high, generator)
+  derivative: none
 
 - func: randint_like.Tensor(Tensor self, Tensor high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: randint_like(self, high, nullptr, options, memory_format)
+  primitive: randint_like(self, high, nullptr, options, memory_format)
+  derivative: none
 
 - func: randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: randint_like
+  primitive: randint_like
+  derivative: none
 
 - func: randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: random_(empty_like(self, options, memory_format), low, high, nullptr)
+  primitive: random_(empty_like(self, options, memory_format), low, high, nullptr)
+  derivative: none
 
 - func: randint_like.low_generator_dtype(Tensor self, SymInt low, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-  composite: random_(empty_like(self, options, memory_format), low, high, generator)
+  primitive: random_(empty_like(self, options, memory_format), low, high, generator)
+  derivative: none
 
 - func: randperm(SymInt n, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
-  composite: randperm(n, nullptr, options)
+  primitive: randperm(n, nullptr, options)
 
 - func: randperm.generator(SymInt n, *, Generator? generator, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out

@@ -2,15 +2,27 @@
 # 0 zeros, 1 border and 2 reflection.
 
 - func: grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-  composite: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
+  composite: "input.dim() == 5 ? grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners) : grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)"
 
 - func: grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
   check: check_2d_sampler(input)
-  composite: grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+  primitive: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
+  derivative:
+    input, grid: grid_sampler_2d_backward(grad, input, grid, interpolation_mode, padding_mode, align_corners, grad_input_mask.first(2))
+
+- func: grid_sampler_2d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask) -> (Tensor, Tensor)
+  variants: none
+  composite: grid_sampler_backward
 
 - func: grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
   check: check_3d_sampler(input)
-  composite: grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
+  primitive: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
+  derivative:
+    input, grid: grid_sampler_3d_backward(grad, input, grid, interpolation_mode, padding_mode, align_corners, grad_input_mask.first(2))
+
+- func: grid_sampler_3d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, bool[2] output_mask) -> (Tensor, Tensor)
+  variants: none
+  composite: grid_sampler_backward
 
 # Samples the derivative of the interpolated input that has the given orders in x, y and z.
 - func: _sample_grid(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners, int[] orders) -> Tensor

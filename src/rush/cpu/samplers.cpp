@@ -72,7 +72,7 @@ double next_gamma(RandomStream& stream, double shape) {
   if (shape == 0) return 0;
   if (!(shape > 0)) return NAN;
   const double scale = shape < 1 ? std::pow(1 - next_uniform(stream), 1 / shape) : 1;
-  const double d = (shape < 1 ? shape + 1 : shape) - 1.0 / 3;
+  const double d = (shape < 1 ? shape + 1 : shape) - 1.0F / 3;  // Rounded as it is in PyTorch.
   const double c = 1 / std::sqrt(9 * d);
   while (true) {
     const double x = next_normal(stream);

@@ -1,5 +1,6 @@
 #include "rush/impl/convolution.h"
 
+#include "rush/api/assembly.h"
 #include "rush/api/binary.h"
 #include "rush/api/convolution.h"
 #include "rush/api/copies.h"
@@ -8,6 +9,7 @@
 #include "rush/api/views.h"
 #include "rush/core/function_ref.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/gradients/convolution.h"
 #include "rush/ops/windows.h"
 
 namespace rush::impl {
@@ -145,14 +147,17 @@ Tensor conv(int64_t rank, const Tensor& input, const Tensor& weight, const Tenso
   return convolve_any("conv", rank, input, weight, bias, [&](const Tensor& x, const Tensor& w, const Tensor& b) {
     const Windows windows = convolution_windows(x, w, stride, {0}, dilation);
     Dims before;
+    Dims extra;  // Where the padding is odd, the end gets the element that is over.
     bool is_even = true;
-    for (const Window& window : Span<Window>(windows).last(rank)) {
+    for (const Window& window : Span<Window>(windows).last(w.dim() - 2)) {
       check(window.stride == 1, "padding='same' is not supported for strided convolutions");
       before.push_back((window.span() - 1) / 2);
-      is_even &= window.span() % 2 == 1;
+      extra.insert(0, (window.span() - 1) % 2);
+      extra.insert(0, 0);
+      is_even &= extra[1] == 0;
     }
-    return is_even ? rush::convolution(x, w, b, stride, before, dilation, false, {0}, groups)
-                   : rush::_sized_convolution(x, w, b, x.sizes().last(rank), stride, before, dilation, false, groups);
+    return rush::convolution(is_even ? x : rush::constant_pad_nd(x, extra), w, b, stride, before, dilation, false, {0},
+                             groups);
   });
 }
 
@@ -348,3 +353,30 @@ Tensor col2im(const Tensor& self, IntSpan output_size, IntSpan kernel_size, IntS
 }
 
 }  // namespace rush::impl
+
+namespace rush::gradients {
+
+Tensors<3> convolution_double_backward(const Tensors<3>& grads, const Tensor& grad_output, const Tensor& input,
+                                       const Tensor& weight, IntSpan stride, IntSpan padding, IntSpan dilation,
+                                       bool transposed, IntSpan output_padding, int64_t groups, Span<bool> wanted) {
+  const auto& [for_input, for_weight, for_bias] = grads;
+  const auto backward = [&](const Tensor& x, const Tensor& w, int which) {
+    return convolution_backward(grad_output, x, w, std::nullopt, stride, padding, dilation, transposed, output_padding,
+                                groups, {which == 0, which == 1, false})[which];
+  };
+  Tensors<3> results;
+  const auto add_term = [&sum = results[0]](const Tensor& term) { sum = sum.defined() ? sum + term : term; };
+  const auto add_convolution = [&](const Tensor& x, const Tensor& w) {
+    add_term(convolution(x, w, {}, stride, padding, dilation, transposed, output_padding, groups));
+  };
+  if (wanted[0] && for_input.defined()) add_convolution(for_input, weight);
+  if (wanted[0] && for_weight.defined()) add_convolution(input, for_weight);
+  if (wanted[0] && for_bias.defined()) {
+    add_term(expand(reshape(for_bias, IntSpan{-1, 1, 1, 1}.first(weight.dim() - 1)), grad_output.sizes()));
+  }
+  if (wanted[1] && for_weight.defined()) results[1] = backward(input, for_weight, 0);
+  if (wanted[2] && for_input.defined()) results[2] = backward(for_input, weight, 1);
+  return results;
+}
+
+}  // namespace rush::gradients

@@ -6,6 +6,7 @@
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
 #include "rush/ops/gradients/pooling.h"
 #include "rush/ops/windows.h"
 
@@ -73,6 +74,22 @@ TensorSpec resized(const Tensor& self, IntSpan output_size, DType dtype) {
   return {sizes, dtype, spatial_format(self, rank)};
 }
 
+// One-dimensional pooling is that of images with one row.
+
+Tensor as_images(const Tensor& self) {
+  spatial_sizes(self, 1);
+  return rush::unsqueeze(self, -2);
+}
+
+Tensors<2> without_rows(const Tensors<2>& images) {
+  return {rush::squeeze(images[0], -2), rush::squeeze(images[1], -2)};
+}
+
+Dims with_height(int64_t height, IntSpan width) {
+  check(width.size() <= 1, "pooling in one dimension takes one int for each size, but got {}", width);
+  return width.empty() ? Dims() : Dims{height, width[0]};
+}
+
 }  // namespace
 
 IntSpan spatial_sizes(const Tensor& self, int64_t rank) {
@@ -96,10 +113,8 @@ TensorSpec scatter_planes_shape(const Tensor& self, const Tensor& indices, IntSp
   check(indices.sizes() == self.sizes(),
         "Expected shape of indices to be same as that of the input tensor ({}) but got indices tensor with shape: {}",
         self.sizes(), indices.sizes());
-  TensorSpec spec = resized(indices, output_size, self.dtype());
-  if (spatial_format(self, output_size.size()) != MemoryFormat::Contiguous)
-    spec = resized(self, output_size, self.dtype());
-  return spec;
+  const bool is_plain = spatial_format(self, output_size.size()) == MemoryFormat::Contiguous;
+  return resized(is_plain ? indices : self, output_size, self.dtype());
 }
 
 TensorSpec avg_pool_shape(const Tensor& self, IntSpan output_size, IntSpan kernel_size, IntSpan stride, IntSpan padding,
@@ -116,7 +131,6 @@ TensorSpec avg_pool_shape(const Tensor& self, IntSpan output_size, IntSpan kerne
 Tensors<2> max_pool(const Tensor& self, int64_t rank, IntSpan kernel_size, IntSpan stride, IntSpan padding,
                     IntSpan dilation, bool ceil_mode, bool with_indices) {
   const Dims sizes = pooled_sizes(self, rank, checked_windows(rank, kernel_size, stride, padding, dilation), ceil_mode);
-  with_indices |= self.requires_grad() && thread_state.records_gradients();
   return rush::_max_pool(self, sizes, kernel_size, stride, padding, dilation, with_indices);
 }
 
@@ -148,15 +162,46 @@ Tensor avg_pool(const Tensor& self, int64_t rank, IntSpan kernel_size, IntSpan s
 
 Tensor adaptive_avg_pool(const Tensor& self, int64_t rank, IntSpan output_size) {
   check_output_size(output_size, rank);
-  if (checked_numel(output_size) == 1 && self.dim() >= rank) {
-    Tensor means = rush::mean(self, IntSpan{-3, -2, -1}.last(rank), true);
-    const MemoryFormat format = spatial_format(self, rank);
-    if (format == MemoryFormat::Contiguous) return means;
-    return rush::as_strided(means, means.sizes(), Layout::packed(means.sizes(), format).strides);
-  }
   spatial_sizes(self, rank);
   check_not_empty(self, rank);
   return rush::_avg_pool(self, output_size, {}, {}, {}, false, std::nullopt, false);
+}
+
+bool needs_indices(const Tensor& self) {
+  return (self.keys() & keys::kDifferentiation & ~thread_state.idle_keys()) != 0 || is_seen_by_python({self});
+}
+
+bool is_global(const Tensor& self, int64_t rank, IntSpan output_size) {
+  return self.dim() >= rank && output_size == IntSpan{1, 1, 1}.first(rank);
+}
+
+Tensor global_mean(const Tensor& self, int64_t rank) {
+  Tensor means = rush::mean(self, IntSpan{-3, -2, -1}.last(rank), true);
+  const MemoryFormat format = spatial_format(self, rank);
+  if (format == MemoryFormat::Contiguous) return means;
+  return rush::as_strided(means, means.sizes(), Layout::packed(means.sizes(), format).strides);
+}
+
+Tensors<2> max_pool1d_with_indices(const Tensor& self, IntSpan kernel_size, IntSpan stride, IntSpan padding,
+                                   IntSpan dilation, bool ceil_mode) {
+  return without_rows(rush::max_pool2d_with_indices(as_images(self), with_height(1, kernel_size),
+                                                    with_height(1, stride), with_height(0, padding),
+                                                    with_height(1, dilation), ceil_mode));
+}
+
+Tensors<2> adaptive_max_pool1d(const Tensor& self, IntSpan output_size) {
+  return without_rows(rush::adaptive_max_pool2d(as_images(self), with_height(1, output_size)));
+}
+
+Tensor avg_pool1d(const Tensor& self, IntSpan kernel_size, IntSpan stride, IntSpan padding, bool ceil_mode,
+                  bool count_include_pad) {
+  return rush::squeeze(rush::avg_pool2d(as_images(self), with_height(1, kernel_size), with_height(1, stride),
+                                        with_height(0, padding), ceil_mode, count_include_pad),
+                       -2);
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& self, IntSpan output_size) {
+  return rush::squeeze(rush::adaptive_avg_pool2d(as_images(self), with_height(1, output_size)), -2);
 }
 
 }  // namespace rush::impl

@@ -12,6 +12,13 @@ void check_rank(const Tensor& input, int64_t rank, int64_t count) {
   check(input.dim() == rank + 2, "It is expected input_size equals to {}, but got size {}", rank + 2, input.dim());
 }
 
+Tensor resample(const Tensor& self, IntSpan size, Span<std::optional<double>> scales, Interpolation filter,
+                bool align_corners, bool transposed) {
+  SmallVector<double, 3> factors;
+  for (const std::optional<double> factor : scales) factors.push_back(factor.value_or(0));
+  return rush::_resample(self, size, factors, static_cast<int64_t>(filter), align_corners, transposed);
+}
+
 }  // namespace
 
 TensorSpec resample_shape(const Tensor& self, IntSpan output_size, Span<double> scales, int64_t filter,
@@ -39,26 +46,27 @@ TensorSpec resample_shape(const Tensor& self, IntSpan output_size, Span<double> 
   return {sizes, self.dtype(), spatial_format(self, rank)};
 }
 
-Tensor resize_to(const Tensor& self, IntSpan output_size, Span<std::optional<double>> scales, Interpolation filter,
-                 bool align_corners) {
-  SmallVector<double, 3> factors;
-  for (const std::optional<double> scale : scales) factors.push_back(scale.value_or(0));
-  return rush::_resample(self, output_size, factors, static_cast<int64_t>(filter), align_corners, false);
+Tensor upsample(const Tensor& self, IntSpan output_size, Span<std::optional<double>> scales, Interpolation filter,
+                bool align_corners) {
+  return resample(self, output_size, scales, filter, align_corners, false);
 }
 
-Tensor resize_or_scale(const Tensor& input, int64_t rank, OptionalIntSpan output_size,
-                       OptionalSpan<double> scale_factors, Interpolation filter, bool align_corners) {
+Tensor upsample_backward(const Tensor& grad_output, IntSpan input_size, Span<std::optional<double>> scales,
+                         Interpolation filter, bool align_corners) {
+  check_rank(grad_output, scales.size(), input_size.size() - 2);
+  return resample(grad_output, input_size.drop_first(2), scales, filter, align_corners, true);
+}
+
+Dims chosen_size(const Tensor& input, OptionalIntSpan output_size, OptionalSpan<double> scale_factors) {
   check(output_size.has_value() != scale_factors.has_value(),
         "Must specify exactly one of output_size and scale_factors");
-  SmallVector<std::optional<double>, 3> scales(rank);
-  if (output_size) return resize_to(input, *output_size, scales, filter, align_corners);
-  check_rank(input, rank, scale_factors->size());
+  if (output_size) return *output_size;
+  check_rank(input, input.dim() - 2, scale_factors->size());
   Dims sizes;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    scales[axis] = (*scale_factors)[axis];
-    sizes.push_back(Scalar(static_cast<double>(input.size(2 + axis)) * (*scale_factors)[axis]).to_int());
+  for (const double factor : *scale_factors) {
+    sizes.push_back(Scalar(static_cast<double>(input.size(2 + sizes.size())) * factor).to_int());
   }
-  return resize_to(input, sizes, scales, filter, align_corners);
+  return sizes;
 }
 
 }  // namespace rush::impl

@@ -47,7 +47,8 @@ TensorSpec resized(const Tensor& image, IntSpan size) {
 }  // namespace
 
 void check_2d_sampler(const Tensor& input) {
-  check(input.dim() == 4, "grid_sampler(): expected 4D input, but got input with sizes {}", input.sizes());
+  check(input.dim() == 4,
+        "grid_sampler(): expected 4D or 5D input (4D for grid_sampler_2d), but got input with sizes {}", input.sizes());
 }
 
 void check_3d_sampler(const Tensor& input) {
@@ -67,6 +68,24 @@ TensorSpec spread_on_grid_shape(const Tensor& samples, const Tensor& grid, IntSp
   check(samples.sizes().drop_first(2) == grid.sizes().drop_first(1).drop_last(1),
         "samples of size {} do not suit a grid of size {}", samples.sizes(), grid.sizes());
   return resized(samples, size);
+}
+
+Tensors<2> grid_sampler_backward(const Tensor& grad_output, const Tensor& input, const Tensor& grid,
+                                 int64_t interpolation_mode, int64_t padding_mode, bool align_corners,
+                                 Span<bool> output_mask) {
+  check(output_mask.size() == 2, "output_mask must have 2 elements, but has {}", output_mask.size());
+  const Dims orders(3, 0);
+  sample_grid_shape(input, grid, interpolation_mode, padding_mode, align_corners, orders);
+  Tensors<2> results;
+  if (output_mask[0]) {
+    results[0] = rush::_spread_on_grid(grad_output, grid, input.sizes().drop_first(2), interpolation_mode, padding_mode,
+                                       align_corners, orders);
+  }
+  if (output_mask[1]) {
+    results[1] =
+        gradients::grid_gradient(grad_output, input, grid, interpolation_mode, padding_mode, align_corners, orders);
+  }
+  return results;
 }
 
 Tensor affine_grid_generator(const Tensor& theta, IntSpan size, bool align_corners) {

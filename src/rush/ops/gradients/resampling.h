@@ -18,10 +18,17 @@ enum class Interpolation : uint8_t {
 namespace impl {
 
 /// There is a scale, if only an empty one, for each spatial dimension.
-Tensor resize_to(const Tensor& self, IntSpan output_size, Span<std::optional<double>> scales, Interpolation filter,
-                 bool align_corners = false);
-Tensor resize_or_scale(const Tensor& input, int64_t rank, OptionalIntSpan output_size,
-                       OptionalSpan<double> scale_factors, Interpolation filter, bool align_corners = false);
+Tensor upsample(const Tensor& self, IntSpan output_size, Span<std::optional<double>> scales, Interpolation filter,
+                bool align_corners = false);
+Tensor upsample_backward(const Tensor& grad_output, IntSpan input_size, Span<std::optional<double>> scales,
+                         Interpolation filter, bool align_corners = false);
+
+/// The output's spatial size, from whichever of the two was given.
+Dims chosen_size(const Tensor& input, OptionalIntSpan output_size, OptionalSpan<double> scale_factors);
+
+inline std::optional<double> scale(OptionalSpan<double> scale_factors, int64_t axis) {
+  return scale_factors && axis < scale_factors->size() ? std::optional((*scale_factors)[axis]) : std::nullopt;
+}
 
 }  // namespace impl
 }  // namespace rush
