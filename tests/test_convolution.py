@@ -38,9 +38,7 @@ def reference(x, weight, grad, stride, padding, dilation, groups):
     for tap, window in tap_slices(weight.shape[2:], grad.shape[2:], stride, dilation):
         out += np.einsum(f"ngi{axes},goi->ngo{axes}", grouped[window], filters[tap])
         x_grad[window] += np.einsum(f"ngo{axes},goi->ngi{axes}", grads, filters[tap])
-        weight_grad[tap] = np.einsum(
-            f"ngo{axes},ngi{axes}->goi", grads, grouped[window]
-        )
+        weight_grad[tap] = np.einsum(f"ngo{axes},ngi{axes}->goi", grads, grouped[window])
     inside = (
         ...,
         *(slice(p, p + n) for p, n in zip(padding, x.shape[2:], strict=True)),
@@ -74,13 +72,8 @@ def random_case(seed):
     )
     if seed % 7 == 0:
         taps, stride, padding = [1] * rank, [1] * rank, [0] * rank
-    spare = [
-        rng.randrange(rng.choice([2, (300, 30, 6)[rank - 1]])) for _ in range(rank)
-    ]
-    sizes = [
-        max((k - 1) * d + 1 - 2 * p, 1) + n
-        for k, d, p, n in zip(taps, dilation, padding, spare, strict=True)
-    ]
+    spare = [rng.randrange(rng.choice([2, (300, 30, 6)[rank - 1]])) for _ in range(rank)]
+    sizes = [max((k - 1) * d + 1 - 2 * p, 1) + n for k, d, p, n in zip(taps, dilation, padding, spare, strict=True)]
     groups, inputs, outputs = rng.choice(
         [(1, 3, 8), (1, 17, 19), (1, 1, 7), (2, 9, 3), (3, 2, 1), (19, 1, 1), (4, 1, 2)]
     )
@@ -105,17 +98,11 @@ def test_convolution_its_transpose_and_its_gradients_are_exact(seed):
     grad = whole_numbers(out.shape, rng, x.dtype)
     gradients = torch.autograd.grad(out, inputs, grad)
 
-    expected, x_grad, weight_grad = reference(
-        array(x), array(weight), array(grad), **geometry
-    )
-    np.testing.assert_array_equal(
-        array(out), expected + array(bias).reshape(-1, *[1] * rank)
-    )
+    expected, x_grad, weight_grad = reference(array(x), array(weight), array(grad), **geometry)
+    np.testing.assert_array_equal(array(out), expected + array(bias).reshape(-1, *[1] * rank))
     np.testing.assert_array_equal(array(gradients[0]), x_grad)
     np.testing.assert_array_equal(array(gradients[1]), weight_grad)
-    np.testing.assert_array_equal(
-        array(gradients[2]), array(grad).sum((0, *range(2, 2 + rank)))
-    )
+    np.testing.assert_array_equal(array(gradients[2]), array(grad).sum((0, *range(2, 2 + rank))))
 
     steps = zip(
         x.shape[2:],
@@ -127,22 +114,14 @@ def test_convolution_its_transpose_and_its_gradients_are_exact(seed):
     )
     unread = [(n + 2 * p - d * (k - 1) - 1) % s for n, k, s, p, d in steps]
     bias = whole_numbers([x.shape[1]], rng, x.dtype)
-    transposed = getattr(F, f"conv_transpose{rank}d")(
-        grad, weight, bias, output_padding=unread, **geometry
-    )
-    np.testing.assert_array_equal(
-        array(transposed), x_grad + array(bias).reshape(-1, *[1] * rank)
-    )
+    transposed = getattr(F, f"conv_transpose{rank}d")(grad, weight, bias, output_padding=unread, **geometry)
+    np.testing.assert_array_equal(array(transposed), x_grad + array(bias).reshape(-1, *[1] * rank))
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float16, torch.bfloat16, torch.int64, torch.int16, torch.uint8]
-)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int64, torch.int16, torch.uint8])
 def test_other_dtypes_round_or_wrap_the_exact_sum_once(dtype):
     torch.manual_seed(0)
-    x, weight, bias = (
-        torch.randint(9, shape) for shape in [(2, 4, 7, 9), (6, 2, 3, 3), (6,)]
-    )
+    x, weight, bias = (torch.randint(9, shape) for shape in [(2, 4, 7, 9), (6, 2, 3, 3), (6,)])
     exact = F.conv2d(x.double(), weight.double(), bias.double(), 2, 1, 1, 2).long()
     out = F.conv2d(x.to(dtype), weight.to(dtype), bias.to(dtype), 2, 1, 1, 2)
     assert out.dtype == dtype
@@ -151,19 +130,12 @@ def test_other_dtypes_round_or_wrap_the_exact_sum_once(dtype):
 
 def test_complex_convolution_matches_numpy():
     torch.manual_seed(0)
-    x, weight, bias = (
-        torch.randn(shape, dtype=torch.complex128)
-        for shape in [(1, 9), (1, 1, 3), (1,)]
-    )
-    expected = (
-        np.convolve(x.numpy()[0], weight.numpy()[0, 0, ::-1], "valid") + bias.item()
-    )
+    x, weight, bias = (torch.randn(shape, dtype=torch.complex128) for shape in [(1, 9), (1, 1, 3), (1,)])
+    expected = np.convolve(x.numpy()[0], weight.numpy()[0, 0, ::-1], "valid") + bias.item()
     np.testing.assert_allclose(F.conv1d(x, weight, bias).numpy()[0], expected)
 
 
-@pytest.mark.parametrize(
-    ("taps", "dilation"), list(itertools.product([1, 2, 3, 4], [1, 2, 3]))
-)
+@pytest.mark.parametrize(("taps", "dilation"), list(itertools.product([1, 2, 3, 4], [1, 2, 3])))
 def test_same_padding_puts_the_odd_element_at_the_end(taps, dilation):
     x, weight = (
         torch.randint(9, (2, 3, 11)).float(),
@@ -176,10 +148,7 @@ def test_same_padding_puts_the_odd_element_at_the_end(taps, dilation):
         padding="valid",
         dilation=dilation,
     )
-    assert (
-        F.conv1d(x, weight, padding="same", dilation=dilation).tolist()
-        == expected.tolist()
-    )
+    assert F.conv1d(x, weight, padding="same", dilation=dilation).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -188,18 +157,13 @@ def test_same_padding_puts_the_odd_element_at_the_end(taps, dilation):
         lambda x, w, b: F.conv2d(x, w, b, (2, 1), (1, 0), (1, 2), 2),
         lambda x, w, b: F.conv2d(x[0], w, b, padding="same", groups=2),
         lambda x, w, b: F.conv_transpose2d(x, w, b, (2, 1), (0, 1), 1, 2, (1, 2)),
-        lambda x, w, b: (
-            F.fold(F.unfold(x, 2, (1, 2), 1, (2, 1)) ** 2, (3, 4), 2, (1, 2), 1, (2, 1))
-            * w.sum()
-            * b[0]
-        ),
+        lambda x, w, b: F.fold(F.unfold(x, 2, (1, 2), 1, (2, 1)) ** 2, (3, 4), 2, (1, 2), 1, (2, 1)) * w.sum() * b[0],
     ],
 )
 def test_gradients_are_right_to_second_order(convolve):
     torch.manual_seed(0)
     inputs = [
-        torch.randn(shape, dtype=torch.float64, requires_grad=True)
-        for shape in [(1, 4, 3, 4), (4, 2, 2, 2), (4,)]
+        torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(1, 4, 3, 4), (4, 2, 2, 2), (4,)]
     ]
     assert torch.autograd.gradcheck(convolve, inputs)
     assert torch.autograd.gradgradcheck(convolve, inputs)
@@ -216,12 +180,7 @@ def test_results_do_not_depend_on_the_thread_count(images, groups):
         for threads in (1, 2, 3):
             torch.set_num_threads(threads)
             out = F.conv2d(x, weight, padding=1, groups=groups)
-            results.append(
-                [
-                    array(t).tobytes()
-                    for t in (out, *torch.autograd.grad(out, (x, weight), out))
-                ]
-            )
+            results.append([array(t).tobytes() for t in (out, *torch.autograd.grad(out, (x, weight), out))])
     finally:
         torch.set_num_threads(before)
     assert results[0] == results[1] == results[2]
@@ -257,12 +216,8 @@ def test_an_empty_batch_gives_zero_gradients():
 
 def test_a_huge_stride_and_dilation_take_no_memory():
     x, weight = torch.ones(1, 2, 3, 3), torch.ones(1, 2, 3, 3)
-    assert F.conv2d(x, weight, padding=10**9, dilation=10**9).tolist() == [
-        [[[2] * 3] * 3]
-    ]
-    assert F.conv2d(x, weight, padding=10**9, stride=10**9).tolist() == [
-        [[[0, 0, 0], [0, 18, 0], [0, 0, 0]]]
-    ]
+    assert F.conv2d(x, weight, padding=10**9, dilation=10**9).tolist() == [[[[2] * 3] * 3]]
+    assert F.conv2d(x, weight, padding=10**9, stride=10**9).tolist() == [[[[0, 0, 0], [0, 18, 0], [0, 0, 0]]]]
 
 
 def test_unfolded_patches_times_the_filters_are_the_convolution():

@@ -10,32 +10,19 @@ import rushlight.nn.functional as F
 
 
 def random_input(rng, rank, smallest):
-    sizes = [
-        n + rng.randrange(rng.choice([2, (70, 22, 5)[rank - 1]])) for n in smallest
-    ]
+    sizes = [n + rng.randrange(rng.choice([2, (70, 22, 5)[rank - 1]])) for n in smallest]
     x = torch.randint(-4, 5, (rng.choice([1, 2]), rng.choice([1, 3, 18]), *sizes))
     x = x.to(rng.choice([torch.float32, torch.float64]))
     if rank > 1 and rng.random() < 0.3:
-        return x.contiguous(
-            memory_format=torch.channels_last if rank == 2 else torch.channels_last_3d
-        )
+        return x.contiguous(memory_format=torch.channels_last if rank == 2 else torch.channels_last_3d)
     return rng.choice([x, x, x[0], x.mT.contiguous().mT])
 
 
 def sliding_windows(size, taps, stride, padding, dilation, ceil_mode):
     """The positions that each output reads, counting the padding but not what lies beyond it."""
-    count = (math.ceil if ceil_mode else math.floor)(
-        (size + 2 * padding - dilation * (taps - 1) - 1) / stride
-    ) + 1
-    starts = [
-        start
-        for start in range(-padding, count * stride - padding, stride)
-        if start < size
-    ]
-    return [
-        range(start, min(start + taps * dilation, size + padding), dilation)
-        for start in starts
-    ]
+    count = (math.ceil if ceil_mode else math.floor)((size + 2 * padding - dilation * (taps - 1) - 1) / stride) + 1
+    starts = [start for start in range(-padding, count * stride - padding, stride) if start < size]
+    return [range(start, min(start + taps * dilation, size + padding), dilation) for start in starts]
 
 
 def adaptive_windows(size, count):
@@ -75,10 +62,7 @@ def random_case(seed, may_dilate):
 
 
 def flat_indices(sizes, window):
-    inside = [
-        [i for i in positions if 0 <= i < size]
-        for size, positions in zip(sizes, window, strict=True)
-    ]
+    inside = [[i for i in positions if 0 <= i < size] for size, positions in zip(sizes, window, strict=True)]
     return np.ravel_multi_index(np.ix_(*inside), tuple(sizes)).ravel()
 
 
@@ -92,20 +76,14 @@ def test_max_pooling_finds_the_first_maximum_and_sends_the_gradient_there(seed):
     rank = len(windows)
     pool = getattr(F, f"{prefix}max_pool{rank}d")
     planes = as_planes(x, rank)
-    places = [
-        flat_indices(x.shape[-rank:], window) for window in itertools.product(*windows)
-    ]
+    places = [flat_indices(x.shape[-rank:], window) for window in itertools.product(*windows)]
     expected = np.stack([flat[planes[:, flat].argmax(1)] for flat in places], 1)
 
-    np.testing.assert_array_equal(
-        as_planes(pool(x, *arguments), rank), np.take_along_axis(planes, expected, 1)
-    )
+    np.testing.assert_array_equal(as_planes(pool(x, *arguments), rank), np.take_along_axis(planes, expected, 1))
     out, indices = pool(x.requires_grad_(), *arguments, return_indices=True)
     assert out.shape[-rank:] == tuple(map(len, windows))
     np.testing.assert_array_equal(as_planes(indices, rank), expected)
-    np.testing.assert_array_equal(
-        as_planes(out, rank), np.take_along_axis(planes, expected, 1)
-    )
+    np.testing.assert_array_equal(as_planes(out, rank), np.take_along_axis(planes, expected, 1))
 
     out.backward(out.detach())
     wins = np.stack([np.bincount(row, minlength=planes.shape[1]) for row in expected])
@@ -117,9 +95,7 @@ def test_average_pooling_and_its_gradient_match_a_matrix(seed):
     x, prefix, arguments, windows = random_case(seed, may_dilate=False)
     rank = len(windows)
     counts_padding = seed % 2 == 1
-    out = getattr(F, f"{prefix}avg_pool{rank}d")(
-        x.requires_grad_(), *arguments, *[counts_padding] * (not prefix)
-    )
+    out = getattr(F, f"{prefix}avg_pool{rank}d")(x.requires_grad_(), *arguments, *[counts_padding] * (not prefix))
     out.backward(out.detach())
 
     matrix = np.zeros((math.prod(map(len, windows)), math.prod(x.shape[-rank:])))
@@ -129,9 +105,7 @@ def test_average_pooling_and_its_gradient_match_a_matrix(seed):
     tolerance = 50 * torch.finfo(x.dtype).eps
     expected = as_planes(x, rank) @ matrix.T
     np.testing.assert_allclose(as_planes(out, rank), expected, tolerance, tolerance)
-    np.testing.assert_allclose(
-        as_planes(x.grad, rank), expected @ matrix, tolerance, tolerance
-    )
+    np.testing.assert_allclose(as_planes(x.grad, rank), expected @ matrix, tolerance, tolerance)
 
 
 @pytest.mark.parametrize(
@@ -150,28 +124,18 @@ def test_nan_wins_and_minus_infinity_still_has_an_index(pool):
 
 
 def test_integers_pool_in_their_own_dtype():
-    assert F.max_pool2d(torch.tensor([[[2**62 + 1, 2**62]]]), (1, 2)).tolist() == [
-        [[2**62 + 1]]
-    ]
-    assert F.max_pool2d(
-        torch.tensor([[[-5, -7]]], dtype=torch.int8), 3, 1, 1
-    ).tolist() == [[[-5, -5]]]
-    assert F.avg_pool2d(torch.tensor([[[-3, -4, 3, 4]]]), (1, 2)).tolist() == [
-        [[-3, 3]]
-    ]
+    assert F.max_pool2d(torch.tensor([[[2**62 + 1, 2**62]]]), (1, 2)).tolist() == [[[2**62 + 1]]]
+    assert F.max_pool2d(torch.tensor([[[-5, -7]]], dtype=torch.int8), 3, 1, 1).tolist() == [[[-5, -5]]]
+    assert F.avg_pool2d(torch.tensor([[[-3, -4, 3, 4]]]), (1, 2)).tolist() == [[[-3, 3]]]
 
 
 def test_a_divisor_overrides_the_count():
-    assert F.avg_pool2d(torch.ones(1, 2, 2), 2, divisor_override=8).tolist() == [
-        [[0.5]]
-    ]
+    assert F.avg_pool2d(torch.ones(1, 2, 2), 2, divisor_override=8).tolist() == [[[0.5]]]
 
 
 def test_unpooling_puts_the_maxima_back():
     x = torch.tensor([[[1.0, 2, 8, 4], [5, 6, 7, 3]]])
-    assert F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2).tolist() == [
-        [[0, 0, 8, 0], [0, 6, 0, 0]]
-    ]
+    assert F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2).tolist() == [[[0, 0, 8, 0], [0, 6, 0, 0]]]
 
 
 @pytest.mark.parametrize(

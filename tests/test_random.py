@@ -14,11 +14,7 @@ def values(tensor):
 
 
 def raw_draws(seed, count):
-    return (
-        np.random.RandomState(seed)
-        .randint(0, 2**32, count, dtype=np.uint32)
-        .astype(np.uint64)
-    )
+    return np.random.RandomState(seed).randint(0, 2**32, count, dtype=np.uint32).astype(np.uint64)
 
 
 def unit_doubles(seed, count):
@@ -28,14 +24,9 @@ def unit_doubles(seed, count):
 
 def test_uniform_numbers_are_the_low_bits_of_mt19937():
     torch.manual_seed(7)
-    assert (
-        torch.rand(2000).tolist()
-        == ((raw_draws(7, 2000) & np.uint64(2**24 - 1)) / 2**24).tolist()
-    )
+    assert torch.rand(2000).tolist() == ((raw_draws(7, 2000) & np.uint64(2**24 - 1)) / 2**24).tolist()
     torch.manual_seed(7)
-    assert (
-        torch.rand(2000, dtype=torch.float64).tolist() == unit_doubles(7, 2000).tolist()
-    )
+    assert torch.rand(2000, dtype=torch.float64).tolist() == unit_doubles(7, 2000).tolist()
 
 
 def test_exponential_and_normal_numbers_are_accurate_transforms_of_the_draws():
@@ -48,9 +39,7 @@ def test_exponential_and_normal_numbers_are_accurate_transforms_of_the_draws():
     radius, angle = np.sqrt(-2 * np.log1p(-runs[:, 0])), 2 * np.pi * runs[:, 1]
     expected = np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).ravel()
     torch.manual_seed(3)
-    np.testing.assert_allclose(
-        values(torch.randn(1600, dtype=torch.float64)), expected, rtol=0, atol=2e-15
-    )
+    np.testing.assert_allclose(values(torch.randn(1600, dtype=torch.float64)), expected, rtol=0, atol=2e-15)
 
 
 # Recorded from PyTorch 2.13 with the seed 0.
@@ -88,9 +77,7 @@ DRAWS = {
     "feature dropout": lambda t, x: t.feature_dropout(x.fill_(1), 0.5, True),
     "native dropout": lambda t, x: t.native_dropout(x.fill_(1), 0.5, True)[0],
     "multinomial": lambda t, x: t.multinomial(x.uniform_(0.1, 1), 1),
-    "multinomial with replacement": lambda t, x: t.multinomial(
-        x.uniform_(0.1, 1), 9, True
-    ),
+    "multinomial with replacement": lambda t, x: t.multinomial(x.uniform_(0.1, 1), 9, True),
 }
 ROUNDED_DRAWS = {
     "normal": lambda t, x: x.normal_(1, 2),
@@ -119,9 +106,7 @@ def test_draws_and_the_state_after_them_match_pytorch(pytorch, name, dtype):
             t.manual_seed(seed)
             result = {**DRAWS, **ROUNDED_DRAWS}[name](t, make(t, getattr(t, dtype)))
             results.append((values(result), values(t.get_rng_state())))
-        np.testing.assert_allclose(
-            results[0][0], results[1][0], rtol=tolerance, atol=tolerance
-        )
+        np.testing.assert_allclose(results[0][0], results[1][0], rtol=tolerance, atol=tolerance)
         np.testing.assert_array_equal(results[0][1], results[1][1])
 
 
@@ -138,12 +123,7 @@ def test_draws_and_the_state_after_them_match_pytorch(pytorch, name, dtype):
         lambda t: t.empty(50).random_(2**25 + 1, 2**26),
         lambda t: t.empty(50).random_(-(2**26) - 3, -(2**25) - 1),
         lambda t: t.empty(50, dtype=t.bfloat16).random_(0, 1000),
-        lambda t: t.cat(
-            [
-                t.empty(9, dtype=d).random_().long()
-                for d in (t.bool, t.uint8, t.int16, t.int32, t.int64)
-            ]
-        ),
+        lambda t: t.cat([t.empty(9, dtype=d).random_().long() for d in (t.bool, t.uint8, t.int16, t.int32, t.int64)]),
         lambda t: t.rand(5, dtype=t.complex64),
         lambda t: t.multinomial(t.rand(4, 50), 20),
     ],
@@ -185,9 +165,7 @@ def test_integer_and_complex_draws_match_pytorch(pytorch, draw):
 def test_samples_have_their_distributions_moments(draw, mean, variance):
     torch.manual_seed(1)
     sample = values(draw(torch.empty(40000)))
-    assert sample.mean() == pytest.approx(
-        mean, abs=4 * math.sqrt(variance / sample.size)
-    )
+    assert sample.mean() == pytest.approx(mean, abs=4 * math.sqrt(variance / sample.size))
     assert sample.var() == pytest.approx(variance, rel=0.05)
 
 
@@ -223,12 +201,7 @@ def test_meta_tensors_draw_nothing():
 def test_threads_that_share_a_generator_share_out_its_numbers():
     generator = torch.Generator().manual_seed(2)
     drawn = []
-    threads = [
-        threading.Thread(
-            target=lambda: drawn.append(torch.rand(50000, generator=generator))
-        )
-        for _ in range(4)
-    ]
+    threads = [threading.Thread(target=lambda: drawn.append(torch.rand(50000, generator=generator))) for _ in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:

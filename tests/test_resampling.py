@@ -26,9 +26,7 @@ def test_nearest_modes_take_the_left_edge_or_the_centre():
     x = torch.arange(6.0).view(1, 1, 6)
     assert F.interpolate(x, 2).tolist() == [[[0, 3]]]
     assert F.interpolate(x, 2, mode="nearest-exact").tolist() == [[[1, 4]]]
-    assert (
-        F.interpolate(x, scale_factor=3).tolist() == x.repeat_interleave(3, 2).tolist()
-    )
+    assert F.interpolate(x, scale_factor=3).tolist() == x.repeat_interleave(3, 2).tolist()
 
 
 @pytest.mark.parametrize("aligned", [False, True])
@@ -39,14 +37,8 @@ def test_bilinear_resizing_matches_numpy_along_each_axis(size, aligned):
     expected = x.numpy()
     for axis, count in enumerate(size, 2):
         known = np.arange(expected.shape[axis])
-        wanted = (
-            np.linspace(0, known[-1], count)
-            if aligned
-            else (np.arange(count) + 0.5) * len(known) / count - 0.5
-        )
-        expected = np.apply_along_axis(
-            lambda line, at=wanted, xs=known: np.interp(at, xs, line), axis, expected
-        )
+        wanted = np.linspace(0, known[-1], count) if aligned else (np.arange(count) + 0.5) * len(known) / count - 0.5
+        expected = np.apply_along_axis(lambda line, at=wanted, xs=known: np.interp(at, xs, line), axis, expected)
     for image in (x, x.contiguous(memory_format=torch.channels_last)):
         out = F.interpolate(image, size, mode="bilinear", align_corners=aligned)
         np.testing.assert_allclose(out.numpy(), expected, atol=1e-14)
@@ -61,9 +53,7 @@ def test_cubic_weights_are_those_of_keys():
 def test_antialiasing_widens_the_filter():
     impulse = torch.zeros(1, 1, 1, 8)
     impulse[..., 3] = 8
-    assert F.interpolate(
-        impulse, (1, 4), mode="bilinear", antialias=True
-    ).flatten().tolist() == [0, 3, 1, 0]
+    assert F.interpolate(impulse, (1, 4), mode="bilinear", antialias=True).flatten().tolist() == [0, 3, 1, 0]
 
 
 @pytest.mark.parametrize(("mode", "rank", "options"), MODES)
@@ -90,26 +80,16 @@ def test_every_mode_keeps_a_constant_and_has_right_gradients(mode, rank, options
 def test_every_mode_matches_pytorch(pytorch, mode, rank, options, dtype):
     rng = random.Random(0)
     for case in range(20):
-        x = np.random.default_rng(case).integers(
-            256, size=(2, 3, *(rng.randint(3, 90 // rank) for _ in range(rank)))
-        )
+        x = np.random.default_rng(case).integers(256, size=(2, 3, *(rng.randint(3, 90 // rank) for _ in range(rank))))
         target = {"size": [rng.randint(1, 120 // rank) for _ in range(rank)]}
         if case % 2 == 1:
-            target = {
-                "scale_factor": [
-                    rng.choice([0.4, 0.75, 1.0, 1.5, 2.0, 2.7]) for _ in range(rank)
-                ]
-            }
+            target = {"scale_factor": [rng.choice([0.4, 0.75, 1.0, 1.5, 2.0, 2.7]) for _ in range(rank)]}
         ours, theirs = (
-            t.nn.functional.interpolate(
-                t.from_numpy(x.astype(dtype)), mode=mode, **target, **options
-            ).numpy()
+            t.nn.functional.interpolate(t.from_numpy(x.astype(dtype)), mode=mode, **target, **options).numpy()
             for t in (torch, pytorch)
         )
         tolerance = {"float32": 1e-3, "float64": 1e-11, "uint8": 0}[dtype]
-        np.testing.assert_allclose(
-            ours.astype(float), theirs, 0, tolerance, err_msg=f"{x.shape} {target}"
-        )
+        np.testing.assert_allclose(ours.astype(float), theirs, 0, tolerance, err_msg=f"{x.shape} {target}")
 
 
 @pytest.mark.parametrize(
