@@ -118,6 +118,35 @@ def test_convolution_its_transpose_and_its_gradients_are_exact(seed):
     np.testing.assert_array_equal(array(transposed), x_grad + array(bias).reshape(-1, *[1] * rank))
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_wide_3x3_convolutions_are_exact_too(seed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    inputs, outputs = rng.choice([(16, 16), (48, 32), (16, 80), (144, 16)])
+    x = whole_numbers([rng.choice([1, 3, 11]), inputs, rng.randint(6, 19), rng.randint(6, 19)], rng, torch.float32)
+    weight, bias = (whole_numbers(shape, rng, x.dtype) for shape in ([outputs, inputs, 3, 3], [outputs]))
+    padding = [rng.randint(0, 3), rng.randint(0, 3)]
+    results = []
+    for dtype in (torch.float32, torch.float64):  # Only float32 takes Winograd's method.
+        leaves = [tensor.detach().to(dtype).requires_grad_() for tensor in (x, weight)]
+        out = F.conv2d(*leaves, bias.to(dtype), padding=padding)
+        results.append([array(t) for t in (out, *torch.autograd.grad(out, leaves, out.detach() % 5))])
+    for single, double in zip(*results, strict=True):
+        np.testing.assert_array_equal(single, double)
+
+
+@pytest.mark.parametrize("special", [np.inf, np.nan, 2.0**127])
+def test_an_extreme_pixel_reaches_only_its_own_windows(special):
+    x, weight = torch.zeros(1, 16, 12, 12), torch.ones(16, 16, 3, 3, requires_grad=True)
+    x[0, 0, 5, 6] = special
+    expected = np.zeros((1, 16, 12, 12), np.float32)
+    expected[..., 4:7, 5:8] = special
+    out = F.conv2d(x, weight, padding=1)
+    out.backward(torch.ones_like(out))
+    np.testing.assert_array_equal(array(out), expected)
+    np.testing.assert_array_equal(array(weight.grad[:, 0]), special)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int64, torch.int16, torch.uint8])
 def test_other_dtypes_round_or_wrap_the_exact_sum_once(dtype):
     torch.manual_seed(0)

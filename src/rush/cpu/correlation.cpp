@@ -5,6 +5,7 @@
 
 #include "rush/cpu/gemm_kernels.h"
 #include "rush/cpu/parallel.h"
+#include "rush/cpu/winograd.h"
 
 // Note [The order of a correlation's sums]
 // How images are joined into chunks, and chunks into partial sums, follows from the shapes alone. The threads only
@@ -14,15 +15,9 @@ namespace rush::cpu {
 namespace {
 
 constexpr double kZero = 0;
+constexpr int64_t kMostPartialSums = 1 << 20;
 /// A vector unit does about this many multiply-adds in the time of one of parallel_for()'s cheap operations.
 constexpr int64_t kMultipliesPerOperation = 4;
-
-/// Runs tasks that each use the thread pool themselves if it is free.
-void share_tasks(int64_t tasks, int64_t multiplies_each, FunctionRef<void(int64_t, int64_t)> body) {
-  const int64_t threads = available_threads();
-  const bool is_balanced = tasks % threads == 0 || tasks >= 3 * threads;
-  parallel_for(tasks, is_balanced ? grain_for(multiplies_each / kMultipliesPerOperation) : tasks, body);
-}
 
 /// Small images are joined, so that the product is wide enough to pay for reading the weights.
 int64_t images_per_chunk(const Volume& output) {
@@ -227,13 +222,6 @@ void sum_depthwise_gradient(const Correlation& pass, char* sums) {
   });
 }
 
-/// Adds up `parts` arrays of `count` elements that lie end to end.
-void add_parts(char* total, const char* partial_sums, int64_t parts, int64_t count, DType dtype) {
-  const Scratch<char> ones(parts * itemsize(dtype));
-  for (int64_t part = 0; part < parts; ++part) Scalar(1).store(ones.data() + part * itemsize(dtype), dtype);
-  gemm({dtype, 1, count, parts, {ones.data(), parts, 1}, {partial_sums, count, 1}, {total, count, 1}});
-}
-
 void sum_gradient_by_products(const Correlation& pass, char* sums) {
   const int64_t chunk = images_per_chunk(pass.output);
   const int64_t chunks = divide_up(pass.input.images(), chunk);
@@ -244,12 +232,10 @@ void sum_gradient_by_products(const Correlation& pass, char* sums) {
   const int64_t m = pass.outputs_per_group();
   const int64_t n = pass.filter_size();
   const int64_t count = pass.output.channels() * n;
-  const int64_t size = pass.input.itemsize;
-  const auto gather = window_kernels(size).gather_panel;
+  const auto gather = window_kernels(pass.input.itemsize).gather_panel;
 
-  constexpr int64_t kMostPartialSums = 1 << 20;
-  const int64_t parts = std::min(chunks, std::clamp<int64_t>(kMostPartialSums / count, 1, 16));
-  const Scratch<char> partial_sums(parts == 1 ? 1 : parts * count * size);
+  const PartialSums partial_sums(sums, chunks, count, pass.dtype);
+  const int64_t parts = partial_sums.parts();
   share_tasks(parts, chunks / parts * count * rows.size(), [&](int64_t begin, int64_t end) {
     const Grid grid(patches);
     const ChannelMatrix matrix(pass.output.slice(0, 0, chunk));
@@ -258,7 +244,7 @@ void sum_gradient_by_products(const Correlation& pass, char* sums) {
     };
     const PanelSource source(pack);
     for (int64_t part = begin; part < end; ++part) {
-      char* target = parts == 1 ? sums : partial_sums.data() + part * count * size;
+      char* target = partial_sums.at(part);
       for (int64_t index = part; index < chunks; index += parts) {
         grid.load(pass.input.slice(0, index * chunk, chunk));
         const Volume output = pass.output.slice(0, index * chunk, chunk);
@@ -276,21 +262,46 @@ void sum_gradient_by_products(const Correlation& pass, char* sums) {
       }
     }
   });
-  if (parts > 1) add_parts(sums, partial_sums.data(), parts, count, pass.dtype);
+  partial_sums.add_up();
 }
 
 }  // namespace
 
+void share_tasks(int64_t tasks, int64_t multiplies_each, FunctionRef<void(int64_t, int64_t)> body) {
+  const int64_t threads = available_threads();
+  const bool is_balanced = tasks % threads == 0 || tasks >= 3 * threads;
+  parallel_for(tasks, is_balanced ? grain_for(multiplies_each / kMultipliesPerOperation) : tasks, body);
+}
+
+PartialSums::PartialSums(char* total, int64_t chunks, int64_t count, DType dtype)
+    : total_(total),
+      count_(count),
+      dtype_(dtype),
+      parts_(std::min(chunks, std::clamp<int64_t>(kMostPartialSums / count, 1, 16))),
+      memory_(parts_ == 1 ? 1 : parts_ * count * itemsize(dtype)) {}
+
+void PartialSums::add_up() const {
+  if (parts_ == 1) return;
+  const Scratch<char> ones(parts_ * itemsize(dtype_));
+  for (int64_t part = 0; part < parts_; ++part) Scalar(1).store(ones.data() + part * itemsize(dtype_), dtype_);
+  gemm({dtype_, 1, count_, parts_, {ones.data(), parts_, 1}, {memory_.data(), count_, 1}, {total_, count_, 1}});
+}
+
 void correlate(const Correlation& pass, const Filters& filters) {
   if (pass.filter_size() == 0) return fill_with_bias(pass.output, filters.bias);
   if (is_depthwise(pass)) return correlate_depthwise(pass, filters);
+  if (suits_winograd(pass) && correlate_by_winograd(pass, filters)) return;
   if (!try_pointwise(pass, filters)) correlate_by_products(pass, filters);
 }
 
 void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
   if (pass.output.images() == 0) return fill_with_bias(gradient, nullptr);
   const Scratch<char> sums(gradient.images() * pass.filter_size() * gradient.itemsize);
-  (is_depthwise(pass) ? sum_depthwise_gradient : sum_gradient_by_products)(pass, sums.data());
+  if (is_depthwise(pass)) {
+    sum_depthwise_gradient(pass, sums.data());
+  } else if (!suits_winograd(pass) || !sum_gradient_by_winograd(pass, sums.data())) {
+    sum_gradient_by_products(pass, sums.data());
+  }
   const int64_t row = gradient.sizes[4] * gradient.channels();
   const Volume::Extents taps_first{pass.filter_size(), 1, gradient.sizes[3] * row, row, gradient.channels()};
   copy_volume(gradient, gradient.relaid(sums.data(), taps_first));

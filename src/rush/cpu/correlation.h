@@ -34,4 +34,26 @@ void correlate(const Correlation& pass, const Filters& filters);
 /// Reads the output as a gradient, and writes that of the weights, which is [outputs, inputs per group, taps...].
 void find_filter_gradient(const Correlation& pass, const Volume& gradient);
 
+// What the methods share.
+
+/// Runs tasks that each use the thread pool themselves if it is free.
+void share_tasks(int64_t tasks, int64_t multiplies_each, FunctionRef<void(int64_t, int64_t)> body);
+
+/// Room for threads to sum chunks of images apart, in a number of parts that follows from the shapes alone.
+class PartialSums {
+ public:
+  PartialSums(char* total, int64_t chunks, int64_t count, DType dtype);
+
+  int64_t parts() const { return parts_; }
+  char* at(int64_t part) const { return parts_ == 1 ? total_ : memory_.data() + part * count_ * itemsize(dtype_); }
+  void add_up() const;
+
+ private:
+  char* total_;
+  int64_t count_;
+  DType dtype_;
+  int64_t parts_;
+  Scratch<char> memory_;
+};
+
 }  // namespace rush::cpu

@@ -171,36 +171,37 @@ int64_t Patches::sweep_length() const {
   return (axes_[0].outputs - 1) * strides_[2] + (axes_[1].outputs - 1) * strides_[3] + axes_[2].outputs;
 }
 
-Grid::Grid(const Patches& patches, double padding)
+Grid::Grid(const Patches& patches, std::optional<double> padding)
     : patches_(patches), memory_(patches.size_ * patches.itemsize_ + 2 * kWindowSlack) {
   const int64_t bytes = patches.size_ * patches.itemsize_ + 2 * kWindowSlack;
   char* memory = memory_.data();
+  if (!padding) return;
   if (padding == 0) {
     std::memset(memory, 0, bytes);
     return;
   }
-  Scalar(padding).store(memory, patches.itemsize_ == 4 ? DType::Float32 : DType::Float64);
+  Scalar(*padding).store(memory, patches.itemsize_ == 4 ? DType::Float32 : DType::Float64);
   for (int64_t done = patches.itemsize_; done < bytes; done *= 2) {
     std::memcpy(memory + done, memory, std::min(done, bytes - done));
   }
 }
 
-void Grid::load(const Volume& input) const {
-  const auto load_phases = [&](const auto& self, int d, const Volume& grid, const Volume& source) -> void {
-    if (d == 3) return copy_volume(grid, source);
+void Grid::copy(const Volume& images, bool inwards) const {
+  const auto copy_phases = [&](const auto& self, int d, const Volume& grid, const Volume& pixels) -> void {
+    if (d == 3) return inwards ? copy_volume(grid, pixels) : copy_volume(pixels, grid);
     const Patches::Axis& axis = patches_.axes_[d];
     for (int64_t phase = 0; phase < axis.phases; ++phase) {
       const int64_t start = phase * patches_.windows_[d].dilation - patches_.windows_[d].padding;
-      const Window::Range range = Window::inside(start, axis.input_step, grid.sizes[2 + d], source.sizes[2 + d]);
+      const Window::Range range = Window::inside(start, axis.input_step, grid.sizes[2 + d], pixels.sizes[2 + d]);
       if (range.size() == 0) continue;
       Volume part = grid.slice(2 + d, range.begin, range.size());
       part.data = part.at(phase * axis.phase_stride);
       self(self, d + 1, part,
-           source.slice(2 + d, start + range.begin * axis.input_step, range.size(), axis.input_step));
+           pixels.slice(2 + d, start + range.begin * axis.input_step, range.size(), axis.input_step));
     }
   };
-  const Volume whole{memory_.data() + kWindowSlack, input.itemsize, patches_.sizes_, patches_.strides_};
-  load_phases(load_phases, 0, whole.slice(0, 0, input.images()).slice(1, 0, input.channels()), input);
+  const Volume whole{memory_.data() + kWindowSlack, images.itemsize, patches_.sizes_, patches_.strides_};
+  copy_phases(copy_phases, 0, whole.slice(0, 0, images.images()).slice(1, 0, images.channels()), images);
 }
 
 int64_t channels_per_sweep(const Volume& input, const Volume& output) {

@@ -105,13 +105,17 @@ class Patches {
 /// One thread's memory for a grid.
 class Grid {
  public:
-  explicit Grid(const Patches& patches, double padding = 0);
+  /// A grid that will only be stored needs no padding.
+  explicit Grid(const Patches& patches, std::optional<double> padding = 0);
 
   /// Every input has the same spatial sizes, so the padding stays as it is.
-  void load(const Volume& input) const;
-  const char* at(int64_t offset) const { return memory_.data() + kWindowSlack + offset * patches_.itemsize_; }
+  void load(const Volume& input) const { copy(input, true); }
+  void store(const Volume& output) const { copy(output, false); }
+  char* at(int64_t offset) const { return memory_.data() + kWindowSlack + offset * patches_.itemsize_; }
 
  private:
+  void copy(const Volume& images, bool inwards) const;
+
   const Patches& patches_;
   Scratch<char> memory_;
 };
