@@ -168,6 +168,7 @@ _SUBMODULES = [
     "mps",
     "multiprocessing",
     "nn",
+    "onnx",
     "optim",
     "overrides",
     "profiler",

@@ -138,6 +138,9 @@ class PythonMembers:
     def storage(self: Any) -> Any:
         return torch.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
+    def pin_memory(self: Any, device: Any = None) -> Tensor:
+        raise RuntimeError("Cannot pin memory: there is no accelerator to pin it for")
+
     def is_pinned(self: Any, device: Any = None) -> bool:
         return False
 

@@ -35,22 +35,38 @@ def set_dir(d: str | os.PathLike[str]) -> None:
     _chosen_folder = os.path.expanduser(d)
 
 
+class tqdm:
+    """Shows on a terminal how far a download has come. torchvision uses it too, as it would the library of this name."""
+
+    def __init__(self, total: int | None = None, disable: bool = False, **style: object) -> None:
+        self.total, self.n = total, 0
+        self._is_shown = not disable and sys.stderr.isatty()
+
+    def update(self, n: int) -> None:
+        self.n += n
+        if self._is_shown:
+            print(f"\r{self.n / self.total:.0%}" if self.total else f"\r{self.n} bytes", end="", file=sys.stderr)
+
+    def __enter__(self) -> tqdm:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_shown:
+            print(file=sys.stderr)
+
+
 def download_url_to_file(url: str, dst: str, hash_prefix: str | None = None, progress: bool = True) -> None:
     """`dst` appears only once it is complete and, given `hash_prefix`, its SHA-256 starts with that."""
-    digest, received = hashlib.sha256(), 0
-    shows_progress = progress and sys.stderr.isatty()
+    digest = hashlib.sha256()
     with urlopen(url) as response, replacing(os.path.expanduser(dst)) as file:
         expected = int(response.headers.get("Content-Length", 0))
-        while chunk := response.read(1 << 20):
-            file.write(chunk)
-            digest.update(chunk)
-            received += len(chunk)
-            if shows_progress:
-                print(f"\r{received / 1e6:.0f} MB", end="", file=sys.stderr)
-        if shows_progress:
-            print(file=sys.stderr)
-        if received < expected:
-            raise RuntimeError(f"the download of {url} ended after {received} of {expected} bytes")
+        with tqdm(expected, disable=not progress) as received:
+            while chunk := response.read(1 << 20):
+                file.write(chunk)
+                digest.update(chunk)
+                received.update(len(chunk))
+        if received.n < expected:
+            raise RuntimeError(f"the download of {url} ended after {received.n} of {expected} bytes")
         if not digest.hexdigest().startswith(hash_prefix or ""):
             raise RuntimeError(f'invalid hash value (expected "{hash_prefix}", got "{digest.hexdigest()}")')
 

@@ -46,7 +46,7 @@ class Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         own_name = to_rushlight(name)
         if not is_within(own_name, "rushlight"):
-            return None
+            return placeholders.find_spec(name) if name in placeholders.EMPTIED_MODULES else None
         spec = self._find_own_spec(own_name, path)
         if name != own_name:
             loader: Any = _AliasLoader(own_name)

@@ -21,22 +21,31 @@ PLACEHOLDERS = {
     "torch._dynamo": "OptimizedModule",
     "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
     "torch._dynamo.eval_frame": "OptimizedModule",
+    "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
+    "torch.ao.quantization": "DeQuantStub QuantStub",
     "torch.autograd.profiler": "emit_nvtx",
     "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
     "torch.distributed.algorithms.join": "Join",
     "torch.distributed.tensor": "DTensor",
     "torch.distributed.tensor.device_mesh": "DeviceMesh",
-    "torch.fx": "GraphModule Proxy",
-    "torch.jit": "ScriptModule load save script trace",
+    "torch.fx": "Graph GraphModule Node Proxy Tracer",
+    "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+    "torch.fx.node": "Node Target",
+    "torch.fx.proxy": "Proxy",
+    "torch.jit": "ScriptFunction ScriptModule load save script trace",
     "torch.nn": "DataParallel",
     "torch.nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
     "torch.nn.parallel": "DataParallel DistributedDataParallel",
     "torch.nn.parallel.distributed": "DistributedDataParallel",
+    "torch.onnx": "export",
+    "torch.onnx.symbolic_opset11": "",
 }
+# These do nothing but describe the operators of an extension that is linked to libtorch, and fail without it.
+EMPTIED_MODULES = ("torchvision._autograd_registrations", "torchvision._meta_registrations")
 
 
 class Placeholder:
@@ -53,7 +62,7 @@ def _is_listed(module_name: str) -> bool:
 
 
 def find_spec(name: str) -> ModuleSpec | None:
-    if not _is_listed(to_torch(name)):
+    if not _is_listed(to_torch(name)) and name not in EMPTIED_MODULES:
         return None
     return ModuleSpec(name, _EmptyLoader(), origin="placeholder", is_package=True)  # type: ignore[arg-type]
 
@@ -63,7 +72,14 @@ class _EmptyLoader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        pass
+        if module.__name__ == "torchvision._meta_registrations":
+            import warnings
+
+            warnings.warn(
+                "torchvision's extension is linked to libtorch, so it cannot load on Rushlight. Models and transforms "
+                "work; its compiled operators (nms, roi_align) and image decoders do not.",
+                stacklevel=1,
+            )
 
 
 def attach(module: ModuleType) -> None:

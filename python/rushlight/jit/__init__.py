@@ -38,6 +38,7 @@ def ignore(drop: bool | Callable[..., Any] = False, **kwargs: object) -> Any:
     return drop if callable(drop) else unused
 
 
+_overload = _overload_method = unused
 _script_if_tracing = script_if_tracing
 
 lazy_exports(globals(), {}, submodules=["annotations"])

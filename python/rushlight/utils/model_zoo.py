@@ -1,5 +1,6 @@
-"""The older name of `hub.load_state_dict_from_url`."""
+"""The older home of names in `hub`."""
 
 from rushlight.hub import load_state_dict_from_url as load_url
+from rushlight.hub import tqdm
 
-__all__ = ["load_url"]
+__all__ = ["load_url", "tqdm"]
