@@ -17,6 +17,17 @@ namespace {
 
 TensorObject& object_of(PyObject* self) { return *reinterpret_cast<TensorObject*>(self); }
 
+// Freed objects of the class itself, for the next results. The GIL guards them.
+constinit PyObject* spare_objects[64] = {};
+constinit int spare_count = 0;
+
+PyObject* allocate_object(PyTypeObject* type) {
+  if (type != tensor_type || spare_count == 0) return owned(type->tp_alloc(type, 0)).release().ptr();
+  PyObject* self = PyObject_Init(spare_objects[--spare_count], type);
+  PyObject_GC_Track(self);
+  return self;
+}
+
 void deallocate_tensor(PyObject* self) {
   TensorObject& object = object_of(self);
   PyTypeObject* type = Py_TYPE(self);
@@ -25,7 +36,11 @@ void deallocate_tensor(PyObject* self) {
   if (object.weak_references != nullptr) PyObject_ClearWeakRefs(self);
   Py_CLEAR(object.dict);
   object.tensor.~Tensor();
-  type->tp_free(self);
+  if (type == tensor_type && spare_count < std::ssize(spare_objects)) {
+    spare_objects[spare_count++] = self;
+  } else {
+    type->tp_free(self);
+  }
   Py_DECREF(type);
 }
 
@@ -151,8 +166,7 @@ PyObject* wrap(Tensor tensor, PyTypeObject* type) {
   if (!tensor.defined()) Py_RETURN_NONE;
   TensorImpl& impl = *tensor.impl();
   if (impl.host_object != nullptr) return Py_NewRef(static_cast<PyObject*>(impl.host_object));
-  PyObject* self = type->tp_alloc(type, 0);
-  if (self == nullptr) nb::raise_python_error();
+  PyObject* self = allocate_object(type);
   ::new (&object_of(self).tensor) Tensor(std::move(tensor));
   impl.host_object = self;
   if (type != tensor_type && has_dispatch_override(type)) impl.set_key(keys::kPython, true);

@@ -31,8 +31,15 @@ constexpr bool kReuseBlocks = true;
 
 // Sizes go up in steps of 64 bytes to 1 KiB, and then in eight steps to each doubling.
 constexpr size_t step_log2(size_t nbytes) { return std::max<size_t>(std::bit_width((nbytes - 1) | 1023), 10) - 4; }
-constexpr size_t rounded_size(size_t nbytes) { return ((nbytes - 1) | ((size_t{1} << step_log2(nbytes)) - 1)) + 1; }
-constexpr size_t size_class(size_t nbytes) { return (step_log2(nbytes) - 6) * 8 + ((nbytes - 1) >> step_log2(nbytes)); }
+constexpr size_t rounded_size(size_t nbytes) {
+  return ((nbytes - 1) | (nbytes <= 1024 ? 63 : (size_t{1} << step_log2(nbytes)) - 1)) + 1;
+}
+constexpr size_t size_class(size_t nbytes) {
+  if (nbytes <= 1024) [[likely]] {
+    return (nbytes - 1) / 64;
+  }
+  return (step_log2(nbytes) - 6) * 8 + ((nbytes - 1) >> step_log2(nbytes));
+}
 
 struct FreeBlock {
   FreeBlock* next;

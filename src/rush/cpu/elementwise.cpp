@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kMaxOperands = 6;
 constexpr int64_t kBlockBytes = 2048;
+constexpr int64_t kMostTinyRows = 32;
 
 template <class T>
 void splat_value(char* buffer, T value) {
@@ -58,6 +59,7 @@ class Evaluation {
     // Transcendental functions pay for threads sooner.
     const int64_t grain = plan_.formula->rule == PromotionRule::Float ? kGrain / 4 : kGrain;
     if (is_direct_) return run_direct(grain);
+    if (is_tiny()) return run_gathered();
     StridedLoop loop(out_.sizes());
     loop.add_output(out_);
     for (int i = 0; i < count_; ++i) {
@@ -74,7 +76,7 @@ class Evaluation {
     }
     const Scalar number =
         value.is_tensor() ? Scalar::load(value.tensor().data(), value.tensor().dtype()) : operand_number(value);
-    if (plan_.common == DType::Float32 && number.kind() != Scalar::Kind::Int) {
+    if (plan_.common == DType::Float32 && (!number.is_integer() || std::abs(number.real()) < 0x1p53)) {
       return splat_value(buffer, static_cast<float>(number.real()));
     }
     // A half tensor equals 0.1 where it holds the half that is nearest to it.
@@ -99,6 +101,48 @@ class Evaluation {
       }
       loop_(out + begin * itemsize(produced_), operands, end - begin);
     });
+  }
+
+  /// Too small for a strided loop to earn back the cost of setting it up.
+  bool is_tiny() const {
+    const int64_t count = out_.numel();
+    return count * itemsize(plan_.compute) <= kBlockBytes && out_.dim() > 0 &&
+           count <= kMostTinyRows * out_.sizes().back() && out_.is_contiguous() && out_.dtype() == produced_;
+  }
+
+  /// Copies an operand's elements from dimension `d` inwards, and returns the end of the copy.
+  char* gather(char* target, const char* source, const Tensor& operand, int64_t d) const {
+    const int64_t own = d - (out_.dim() - operand.dim());
+    const int64_t stride = own < 0 || operand.sizes()[own] == 1 ? 0 : operand.strides()[own] * operand.itemsize();
+    const int64_t count = out_.sizes()[d];
+    if (d + 1 < out_.dim()) {
+      for (int64_t i = 0; i < count; ++i) target = gather(target, source + i * stride, operand, d + 1);
+      return target;
+    }
+    const int64_t size = itemsize(plan_.compute);
+    if (stride == size && operand.dtype() == plan_.compute) {
+      std::memcpy(target, source, count * size);
+    } else {
+      convert(target, plan_.compute, size, source, operand.dtype(), stride, count);
+    }
+    return target + count * size;
+  }
+
+  void run_gathered() const {
+    alignas(64) char blocks[kMaxOperands][kBlockBytes];
+    LoopOperand operands[kMaxOperands];
+    for (int i = 0; i < count_; ++i) {
+      const Tensor* stream = streams_[i];
+      if (stream == nullptr) {
+        operands[i] = {splats_[i], 0};
+      } else if (stream->is_contiguous() && stream->numel() == out_.numel() && stream->dtype() == plan_.compute) {
+        operands[i] = {stream->data<char>(), 1};
+      } else {
+        gather(blocks[i], stream->data<char>(), *stream, 0);
+        operands[i] = {blocks[i], 1};
+      }
+    }
+    loop_(out_.mutable_data(), operands, out_.numel());
   }
 
   void run_blocks(char* const* data, const int64_t* strides, int64_t count) const {

@@ -1,5 +1,7 @@
 #include "rush/ops/elementwise.h"
 
+#include <cstdlib>
+
 #include "rush/ops/promotion.h"
 #include "rush/ops/targets.h"
 
@@ -16,7 +18,7 @@ ElementwisePlan::ElementwisePlan(const Operator& op, const Value* arguments) : o
   if (entry.check != nullptr) entry.check(arguments);
   formula = entry.formulas + (entry.choose != nullptr ? entry.choose(arguments) : 0);
   find_sizes();
-  find_dtypes();
+  if (!find_uniform_dtype()) find_dtypes();
 }
 
 void ElementwisePlan::find_sizes() {
@@ -24,7 +26,7 @@ void ElementwisePlan::find_sizes() {
   for (const Operand operand : formula->operands) {
     if (!arguments_[operand.position].is_tensor()) continue;
     const Tensor& tensor = arguments_[operand.position].tensor();
-    is_packed &= tensor.is_contiguous();
+    is_contiguous_ &= tensor.is_contiguous();
     if (sizes.empty()) {
       sizes.append(tensor.sizes());
       full_count = tensor.numel();
@@ -35,6 +37,28 @@ void ElementwisePlan::find_sizes() {
       full_count = count;
     }
   }
+  is_packed &= is_contiguous_;
+}
+
+bool ElementwisePlan::find_uniform_dtype() {
+  const PromotionRule rule = formula->rule;
+  if (rule > PromotionRule::Predicate) return false;
+  const Tensor* first = nullptr;
+  for (const Operand operand : formula->operands) {
+    const Value& value = arguments_[operand.position];
+    if (value.is_number()) {
+      if (value.number().is_complex() || !(std::abs(value.number().real()) < 1e38)) return false;
+    } else if (value.is_tensor() && operand.role != OperandRole::Mask) {
+      const Tensor& tensor = value.tensor();
+      if (tensor.is_wrapped_number() ? tensor.is_complex() : first != nullptr && tensor.dtype() != first->dtype())
+        return false;
+      if (!tensor.is_wrapped_number()) first = &tensor;
+    }
+  }
+  if (first == nullptr) return false;
+  common = compute = first->dtype();
+  result = rule == PromotionRule::Predicate ? DType::Bool : common;
+  return (common == DType::Float32 || common == DType::Float64) && formula->dtypes.contains(common);
 }
 
 void ElementwisePlan::find_dtypes() {
@@ -79,20 +103,18 @@ void ElementwisePlan::find_dtypes() {
 }
 
 Layout ElementwisePlan::layout() const {
-  if (is_packed) return Layout::packed(sizes);
+  if (is_contiguous_) return Layout::packed(sizes);
   SmallVector<Dims, 3> strides;
-  bool all_contiguous = true;
   for (const Operand operand : formula->operands) {
     if (!arguments_[operand.position].is_tensor()) continue;
     const Tensor& tensor = arguments_[operand.position].tensor();
-    all_contiguous &= tensor.is_contiguous();
     strides.push_back(broadcast_strides(tensor.layout(), sizes));
   }
-  return all_contiguous ? Layout::packed(sizes) : Layout::packed_in_order(sizes, memory_order(sizes, strides));
+  return Layout::packed_in_order(sizes, memory_order(sizes, strides));
 }
 
 Tensor ElementwisePlan::allocate(Device device) const {
-  return is_packed ? Tensor::allocate(sizes, result, device) : Tensor::allocate(layout(), result, device);
+  return is_contiguous_ ? Tensor::allocate(sizes, result, device) : Tensor::allocate(layout(), result, device);
 }
 
 const Tensor& ElementwisePlan::target() const {

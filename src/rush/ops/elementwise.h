@@ -51,11 +51,14 @@ class ElementwisePlan {
 
  private:
   void find_sizes();
+  /// The usual case, in which nothing needs promoting or checking: float32 or float64 tensors, and ordinary numbers.
+  bool find_uniform_dtype();
   void find_dtypes();
   Layout layout() const;
 
   const Operator& op_;
   const Value* arguments_;
+  bool is_contiguous_ = true;
 };
 
 /// An operand that is not a tensor.
