@@ -73,9 +73,10 @@ Tensor contiguous(const Tensor& self, MemoryFormat memory_format) {
 Tensor convert(const Tensor& self, const TensorOptions& options, bool non_blocking, bool copy,
                std::optional<MemoryFormat> memory_format) {
   const MemoryFormat format = memory_format.value_or(MemoryFormat::Preserve);
-  const bool is_unchanged = options.dtype.value_or(self.dtype()) == self.dtype() &&
-                            options.device.value_or(self.device()).type == self.device().type &&
-                            (format == MemoryFormat::Preserve || format == self.layout().suggested_format());
+  const bool is_unchanged =
+      options.dtype.value_or(self.dtype()) == self.dtype() &&
+      options.device.value_or(self.device()).type == self.device().type &&
+      (format == MemoryFormat::Preserve || (format == self.layout().suggested_format() && self.is_contiguous(format)));
   return is_unchanged && !copy ? self : _to_copy(self, options, non_blocking, memory_format);
 }
 
