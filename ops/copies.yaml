@@ -72,6 +72,12 @@
   variants: function, method
   composite: fill_with_tensor
 
+- func: fill.Scalar(Tensor self, Scalar value) -> Tensor
+  composite: fill_(clone(self), value)
+
+- func: fill.Tensor(Tensor self, Tensor value) -> Tensor
+  composite: fill_(clone(self), value)
+
 - func: zero_(Tensor(a!) self) -> Tensor(a!)
   variants: function, method
   cpu: zero_kernel

@@ -229,6 +229,9 @@
   variants: function, method
   composite: repeat_by_count
 
+- func: combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor
+  composite: combinations
+
 - func: one_hot(Tensor self, int num_classes=-1) -> Tensor
   python_module: nn
   composite: one_hot

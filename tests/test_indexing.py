@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -140,6 +142,17 @@ def test_half_precision_sums_are_rounded_once(dtype, size):
         assert result[1] == result.sum() == 8192
 
 
+@pytest.mark.parametrize("size", [2, 3_000_000])
+def test_long_float32_sums_keep_their_accuracy(size):
+    count = 300_000
+    index, terms = torch.ones(1, dtype=torch.int64).expand(count), torch.full((count, 2), 0.1)
+    x = torch.zeros(size, 2)
+    exact = float(np.float32(count * float(np.float32(0.1))))
+    assert x.index_add(0, index.clone(), terms)[1].tolist() == [exact, exact]
+    assert x.scatter_add(0, index[:, None].expand(-1, 2), terms)[1].tolist() == [exact, exact]
+    assert x.scatter_add(0, torch.stack([torch.arange(count) % size, index], 1), terms)[1, 1] == exact
+
+
 def test_sums_are_taken_in_order_whatever_the_threads(rng):
     index, source = (
         rng.integers(0, 10, 2000),
@@ -242,6 +255,25 @@ def test_repeats_that_are_negative_or_overflow_are_refused():
         torch.repeat_interleave(torch.tensor([1, -1]))
     with pytest.raises(RuntimeError, match="overflows"):
         torch.repeat_interleave(torch.tensor([2**62] * 4))
+
+
+@pytest.mark.parametrize(("n", "r"), [(0, 1), (1, 3), (4, 1), (5, 3), (6, 6), (40, 38)])
+def test_combinations_come_in_the_order_of_itertools(n, r):
+    assert torch.combinations(torch.arange(n), r).tolist() == [[*c] for c in itertools.combinations(range(n), r)]
+    n = min(n, 3)
+    expected = [[*c] for c in itertools.combinations_with_replacement(range(n), r)]
+    assert torch.combinations(torch.arange(n), r, with_replacement=True).tolist() == expected
+
+
+def test_too_many_combinations_are_refused():
+    with pytest.raises(RuntimeError, match="too many combinations"):
+        torch.combinations(torch.arange(200), 100)
+
+
+def test_unravel_index_agrees_with_numpy(rng):
+    numbers = rng.integers(0, 60, (4, 2))
+    coordinates = torch.unravel_index(torch.tensor(numbers), (3, 4, 5))
+    assert_same(torch.stack(coordinates), np.stack(np.unravel_index(numbers, (3, 4, 5))))
 
 
 def test_one_hot_marks_each_class():

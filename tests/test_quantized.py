@@ -35,6 +35,15 @@ def test_each_channel_has_its_own_step():
     assert (error > q.q_per_channel_scales() / 4).all()
 
 
+def test_fake_quantization_rounds_and_passes_the_gradient_of_what_it_does_not_clamp():
+    x = torch.tensor([[-2.0, 0.3, 0.8, 9.0]] * 2, requires_grad=True)
+    y = torch.fake_quantize_per_channel_affine(x, torch.tensor([0.5, 2.0]), torch.tensor([1, 3]), 0, 0, 7)
+    y.sum().backward()
+    assert y.tolist() == [[-0.5, 0.5, 1, 3], [-2, 0, 0, 8]]
+    assert x.grad.tolist() == [[0, 1, 1, 0], [1, 1, 1, 1]]
+    assert torch.equal(torch.fake_quantize_per_tensor_affine(x[0], 0.5, 1, 0, 7), y[0])
+
+
 @pytest.mark.parametrize("make", [per_tensor, per_channel])
 @pytest.mark.parametrize(
     "view",

@@ -137,6 +137,13 @@ def test_softmax_leaves_out_the_places_without_an_entry(rng):
     assert_holds(torch.sparse.softmax(uncoalesced(dense), 1), expected)
 
 
+def test_the_older_products_differ_in_layout(rng):
+    a, b, c = mostly_zero(rng, 4, 6), mostly_zero(rng, 6, 3), mostly_zero(rng, 4, 3)
+    assert_holds(torch.spmm(uncoalesced(a), b), a @ b, torch.strided)
+    assert_holds(torch.sspaddmm(uncoalesced(c), uncoalesced(a), b, beta=2), 2 * c + a @ b, torch.sparse_coo)
+    assert torch.hspmm(uncoalesced(a), b).dense_dim() == 1
+
+
 def test_work_follows_the_entries_and_not_the_size():
     size = 10**9
     x = torch.sparse_coo_tensor([[5, size - 1], [size - 1, 7]], [2.0, 3.0], (size, size))

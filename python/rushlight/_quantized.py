@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import rushlight as torch
@@ -58,7 +59,7 @@ class QuantizedTensor(Wrapper):
         return tensor
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> Any:  # type: ignore[override]
         return self._quantizer.dtype
 
     def data_ptr(self) -> int:
@@ -165,8 +166,59 @@ def dequantize(tensors: Tensor | Sequence[Tensor]) -> Any:
     return tensors.dequantize() if isinstance(tensors, Tensor) else tuple(map(dequantize, tensors))
 
 
-def int_repr(input: Tensor) -> Tensor:
-    return input.int_repr()
+def _as_function(method: Callable[[QuantizedTensor], Any]) -> Callable[[Tensor], Any]:
+    @functools.wraps(method)
+    def function(input: Tensor) -> Any:
+        if not isinstance(input, QuantizedTensor):
+            raise NotImplementedError(f"{method.__name__}() takes a quantized tensor, but got one of {input.dtype}")
+        return method(input)
+
+    return function
+
+
+int_repr = _as_function(QuantizedTensor.int_repr)
+q_scale = _as_function(QuantizedTensor.q_scale)
+q_zero_point = _as_function(QuantizedTensor.q_zero_point)
+q_per_channel_scales = _as_function(QuantizedTensor.q_per_channel_scales)
+q_per_channel_zero_points = _as_function(QuantizedTensor.q_per_channel_zero_points)
+q_per_channel_axis = _as_function(QuantizedTensor.q_per_channel_axis)
+
+
+class _StraightThrough(torch.autograd.Function):
+    """Gives `rounded`, with the gradient of the identity wherever `is_inside`."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, rounded: Tensor, is_inside: Tensor) -> Tensor:
+        ctx.save_for_backward(is_inside)
+        return rounded.to(input.dtype, copy=True)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad * ctx.saved_tensors[0], None, None
+
+
+def fake_quantize_per_tensor_affine(
+    input: Tensor, scale: float | Tensor, zero_point: int | Tensor, quant_min: int, quant_max: int
+) -> Tensor:
+    """Quantizes to [quant_min, quant_max] and back. The gradient passes unchanged wherever nothing was clamped."""
+    steps_below_zero = torch.as_tensor(zero_point).detach() - quant_min
+    if quant_min > quant_max or bool(((steps_below_zero < 0) | (steps_below_zero > quant_max - quant_min)).any()):
+        raise RuntimeError(f"`zero_point` must be between `quant_min` and `quant_max`, {quant_min} and {quant_max}")
+    values = input.detach().to(torch.promote_types(input.dtype, torch.float32))
+    step = torch.as_tensor(scale, dtype=torch.float32).detach()
+    levels = (values * step.reciprocal()).round_() + steps_below_zero
+    clamped = levels.clamp(0, quant_max - quant_min)
+    result: Tensor = _StraightThrough.apply(input, (clamped - steps_below_zero) * step, clamped == levels)
+    return result
+
+
+def fake_quantize_per_channel_affine(
+    input: Tensor, scale: Tensor, zero_point: Tensor, axis: int, quant_min: int, quant_max: int
+) -> Tensor:
+    """Like `fake_quantize_per_tensor_affine`, with a scale and a zero point for each position along `axis`."""
+    sizes = [1] * input.dim()
+    sizes[axis] = input.size(axis)
+    return fake_quantize_per_tensor_affine(input, scale.view(sizes), zero_point.view(sizes), quant_min, quant_max)
 
 
 def _empty_affine_quantized(

@@ -1,16 +1,20 @@
-"""The searching functions whose results depend on their flags. Each is also a method of `Tensor`."""
+"""The searching functions whose number of results depends on their arguments."""
 
 from __future__ import annotations
 
+import operator
+
+import rushlight as torch
 from rushlight._C import _VariableFunctions as _operators
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from rushlight import Tensor
 
-__all__ = ["nonzero", "unique", "unique_consecutive"]
+__all__ = ["nonzero", "unique", "unique_consecutive", "unravel_index"]
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
@@ -53,3 +57,17 @@ def unique_consecutive(
     """Like `unique`, but keeps the order and only merges neighbours."""
     results = _operators.unique_consecutive(input, return_inverse, return_counts, dim)
     return _requested(results, return_inverse, return_counts)
+
+
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """The coordinates, one tensor for each dimension, of the elements that have these numbers in row-major order."""
+    if indices.is_floating_point() or indices.is_complex() or indices.dtype is torch.bool:
+        raise TypeError(f"expected 'indices' to be integer dtype, but got {indices.dtype}")
+    sizes = [operator.index(size) for size in ([shape] if isinstance(shape, int) else shape)]
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"'shape' cannot have negative values, but got {tuple(sizes)}")
+    rest, coordinates = indices.long(), []
+    for size in reversed(sizes):
+        coordinates.append(rest % size)
+        rest = rest // size
+    return tuple(reversed(coordinates))

@@ -43,15 +43,15 @@ class SparseTensor(Wrapper):
         return tensor
 
     @property
-    def layout(self) -> torch.layout:
+    def layout(self) -> torch.layout:  # type: ignore[override]
         return self._layout
 
     @property
-    def is_sparse(self) -> bool:
+    def is_sparse(self) -> bool:  # type: ignore[override]
         return self._layout is torch.sparse_coo
 
     @property
-    def is_sparse_csr(self) -> bool:
+    def is_sparse_csr(self) -> bool:  # type: ignore[override]
         return self._layout is torch.sparse_csr
 
     def is_contiguous(self, memory_format: Any = None) -> bool:

@@ -239,6 +239,48 @@ bool all_below(const Tensor& positions, int64_t size) {
   return !any_outside;
 }
 
+/// True if some element seems to receive so many terms that adding them one by one in float would cost accuracy.
+/// It counts a sample of the destinations, in buckets that unrelated ones may share.
+bool has_long_sums(const Selection& selection) {
+  constexpr int64_t kLongSum = 4096;
+  constexpr int64_t kSampling = 17;  // A prime, so that it keeps in step with few patterns of indices.
+  constexpr int kBucketBits = 14;
+  const Dims position_strides = broadcast_strides(selection.positions.layout(), selection.sizes);
+  Dims sizes = selection.sizes;
+  int64_t most_terms = 1;
+  for (int64_t d = 0; d < sizes.size(); ++d) {
+    if (selection.strides[d] == 0) {
+      most_terms *= sizes[d];
+    } else if (position_strides[d] == 0 && sizes[d] > 0) {
+      sizes[d] = 1;  // Every element of a slice receives as many as the first.
+    }
+  }
+  if (most_terms <= kLongSum) return false;
+
+  uint8_t counts[1 << kBucketBits] = {};
+  const auto* positions = selection.positions.data<char>();
+  StridedLoop loop(sizes);
+  loop.add(positions, position_strides, sizeof(int64_t));
+  loop.add(positions, selection.strides, 1);  // Only for its distance from the start, and never read.
+  bool is_long = false;
+  int64_t next = 0;
+  loop.for_each_in_order([&](char* const* data, const int64_t* strides, int64_t count) {
+    for (; next < count && !is_long; next += kSampling) {
+      const int64_t position = *reinterpret_cast<const int64_t*>(data[0] + next * strides[0]);
+      const uint64_t offset = data[1] - positions + next * strides[1] + position * selection.step;
+      is_long = ++counts[(offset * 0x9e3779b97f4a7c15) >> (64 - kBucketBits)] > kLongSum / kSampling;
+    }
+    next -= count;
+  });
+  return is_long;
+}
+
+DType accumulator_dtype(const Selection& selection, DType dtype, Combine combine) {
+  const DType compute = compute_dtype(dtype);
+  if (combine != Combine::Sum || real_dtype(compute) != DType::Float32 || !has_long_sums(selection)) return compute;
+  return is_complex(compute) ? DType::Complex128 : DType::Float64;
+}
+
 }  // namespace
 
 Tensor checked_positions(const Tensor& index, int64_t dim, int64_t size, const IndexRule& rule) {
@@ -275,7 +317,7 @@ void write_selection(const Selection& selection, const Tensor& indexed, const Te
 
 void combine_selection(const Selection& selection, const Tensor& indexed, const Tensor& values, Combine combine) {
   if (is_storage_only(indexed.dtype())) fail_for_dtype("scatter", indexed.dtype());
-  const DType compute = compute_dtype(indexed.dtype());
+  const DType compute = accumulator_dtype(selection, indexed.dtype(), combine);
   const RunLoop loop = combining_loop(combine, compute);
   const Tensor wide_values = values.dtype() == compute ? values : rush::to(values, compute);
   const auto combine_into = [&](const Tensor& target) {

@@ -29,8 +29,8 @@ Tensor checked_positions(const Tensor& index, int64_t dim, int64_t size, const I
 void read_selection(const Selection& selection, const Tensor& indexed, const Tensor& values);
 /// If an element is selected twice, the value that is last in row-major order stays.
 void write_selection(const Selection& selection, const Tensor& indexed, const Tensor& values);
-/// Each element takes in its values in row-major order, in its compute type, and is rounded once.
-/// `values` may also be of that compute type.
+/// Each element takes in its values in row-major order, in its compute type or for a long sum in double, and is
+/// rounded once. `values` may also be of that compute type.
 void combine_selection(const Selection& selection, const Tensor& indexed, const Tensor& values, Combine combine);
 
 }  // namespace rush::cpu

@@ -434,6 +434,33 @@ Tensor repeat_by_count(const Tensor& self, int64_t repeats, std::optional<int64_
   return rush::flatten(repeated, d, d + 1);
 }
 
+Tensor combinations(const Tensor& self, int64_t r, bool with_replacement) {
+  check(self.dim() == 1, "Expect a 1D vector, but got shape {}", self.sizes());
+  check(r >= 0, "Expect a non-negative number, but got {}", r);
+  if (r == 0) return rush::empty({0}, self.options());
+  // Position j of a combination is `j * gap` past a sequence that never falls, and that has this many values.
+  const int64_t gap = with_replacement ? 0 : 1;
+  const int64_t choices = self.numel() - (r - 1) * gap;
+  int64_t count = choices > 0 ? 1 : 0;
+  for (int64_t i = 1; i < choices && i <= r; ++i) {
+    int64_t factor = 0;
+    check(!__builtin_add_overflow(choices - i, r, &factor) && !__builtin_mul_overflow(count, factor, &count),
+          "there are too many combinations of {} among {} elements", r, self.numel());
+    count /= i;
+  }
+  const Tensor positions = Tensor::allocate({count, r}, DType::Int64);
+  auto* row = positions.mutable_data<int64_t>();
+  for (int64_t i = 0; i < count; ++i, row += r) {
+    // The last position that can still rise does so, and those after it start again from there.
+    int64_t rising = i == 0 ? 0 : r - 1;
+    while (i > 0 && row[rising - r] - rising * gap == choices - 1) --rising;
+    for (int64_t j = 0; j < rising; ++j) row[j] = row[j - r];
+    row[rising] = i == 0 ? 0 : row[rising - r] + 1;
+    for (int64_t j = rising + 1; j < r; ++j) row[j] = row[j - 1] + gap;
+  }
+  return rush::index(self, {positions});
+}
+
 Tensor one_hot(const Tensor& self, int64_t num_classes) {
   check(self.dtype() == DType::Int64, "one_hot is only applicable to index tensor of type LongTensor, but got {}",
         self.dtype());
