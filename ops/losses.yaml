@@ -61,8 +61,8 @@
   primitive: smooth_l1_loss
   widen: true
   derivative:
-    self: unreduced(grad, smooth_l1_slope(self - target, beta), reduction)
-    target: unreduced(grad, smooth_l1_slope(target - self, beta), reduction)
+    self: smooth_l1_gradient(grad, self, target, reduction, beta)
+    target: smooth_l1_gradient(grad, target, self, reduction, beta)
 
 - func: huber_loss(Tensor self, Tensor target, int reduction=Mean, float delta=1.0) -> Tensor
   variants: function, out
@@ -70,8 +70,23 @@
   primitive: huber_loss
   widen: true
   derivative:
-    self: unreduced(grad, huber_slope(self - target, delta), reduction)
-    target: unreduced(grad, huber_slope(target - self, delta), reduction)
+    self: huber_gradient(grad, self, target, reduction, delta, 1)
+    target: huber_gradient(grad, target, self, reduction, delta, 1)
+
+- func: _huber(Tensor self, Tensor target, float delta, float divisor) -> Tensor
+  variants: none
+  formula: Huber on floating
+  derivative:
+    self: _huber_backward(grad, self, target, delta, divisor)
+    target: _huber_backward(grad, target, self, delta, divisor)
+
+- func: _huber_backward(Tensor grad_output, Tensor self, Tensor target, float delta, float divisor) -> Tensor
+  variants: none
+  formula: HuberBackward on floating
+  derivative:
+    grad_output: _huber_backward(grad, self, target, delta, divisor)
+    self: where(abs(self - target) <= delta, grad * grad_output / divisor, 0)
+    target: where(abs(self - target) <= delta, grad * grad_output / -divisor, 0)
 
 - func: binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean) -> Tensor
   variants: function, out

@@ -60,12 +60,6 @@ Tensor as_rows(const char* name, const Tensor& self) {
   return self.dim() == 2 ? self : rush::reshape(self, {1, self.numel()});
 }
 
-Tensor huber(const Tensor& error, double delta) {
-  const Tensor distance = rush::abs(error);
-  const Tensor inner = rush::clamp_max(distance, delta);
-  return inner * (distance - 0.5 * inner);
-}
-
 }  // namespace
 
 TensorSpecs<2> nll_loss_shape(const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction,
@@ -138,16 +132,12 @@ Tensor mse_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
 
 Tensor smooth_l1_loss(const Tensor& self, const Tensor& target, int64_t reduction, double beta) {
   check(beta >= 0, "smooth_l1_loss does not support negative values for beta, but got {}", beta);
-  const Tensor error = self - target;
-  check_floating("smooth_l1_loss", error);
-  return reduced_loss(beta == 0 ? rush::abs(error) : huber(error, beta) / beta, reduction);
+  return reduced_loss(beta == 0 ? rush::abs(self - target) : rush::_huber(self, target, beta, beta), reduction);
 }
 
 Tensor huber_loss(const Tensor& self, const Tensor& target, int64_t reduction, double delta) {
   check(delta > 0, "huber_loss does not support non-positive values for delta, but got {}", delta);
-  const Tensor error = self - target;
-  check_floating("huber_loss", error);
-  return reduced_loss(huber(error, delta), reduction);
+  return reduced_loss(rush::_huber(self, target, delta, 1), reduction);
 }
 
 Tensor binary_cross_entropy(const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction) {

@@ -4,6 +4,22 @@
 
 namespace rush::formulas {
 
+struct Huber {
+  template <class V>
+  static V forward(V x, V target, V delta, V divisor) {
+    const V distance = abs(x - target);
+    const V inner = minimum(distance, delta);
+    return inner * (distance - V(0.5) * inner) / divisor;
+  }
+};
+
+struct HuberBackward {
+  template <class V>
+  static V forward(V grad, V x, V target, V delta, V divisor) {
+    return minimum(maximum(x - target, -delta), delta) / divisor * grad;
+  }
+};
+
 /// (1 - target) softplus(x) + positive softplus(-x). Both terms have one sign, so a tiny loss keeps its accuracy.
 struct LogisticLoss {
   template <class V>

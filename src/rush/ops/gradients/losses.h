@@ -29,10 +29,18 @@ inline Tensor weighted(const Tensor& values, const Tensor& weight) {
   return weight.defined() ? values * weight : values;
 }
 
-inline Tensor huber_slope(const Tensor& error, double delta) { return clamp(error, Scalar(-delta), Scalar(delta)); }
+inline Tensor huber_gradient(const Tensor& grad, const Tensor& x, const Tensor& target, int64_t reduction, double delta,
+                             double divisor) {
+  if (x.sizes() != target.sizes() || itemsize(grad.dtype()) < 4 || is_seen_by_python({grad, x, target})) {
+    return unreduced(grad, clamp(x - target, Scalar(-delta), Scalar(delta)) / divisor, reduction);
+  }
+  return _huber_backward(reduction == kMeanReduction ? grad / x.numel() : grad, x, target, delta, divisor);
+}
 
-inline Tensor smooth_l1_slope(const Tensor& error, double beta) {
-  return beta == 0 ? sign(error) : huber_slope(error, beta) / beta;
+inline Tensor smooth_l1_gradient(const Tensor& grad, const Tensor& x, const Tensor& target, int64_t reduction,
+                                 double beta) {
+  return beta == 0 ? unreduced(grad, sign(x - target), reduction)
+                   : huber_gradient(grad, x, target, reduction, beta, beta);
 }
 
 inline Tensor logistic_slope(const Tensor& x, const Tensor& target, const Tensor& positive) {
