@@ -25,15 +25,19 @@ if TYPE_CHECKING:
 _GATE_COUNTS = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
+def _input_share(mode: str, input: Tensor, weight: Tensor, bias: Tensor | None, hidden_bias: Tensor | None) -> Tensor:
+    """What the gates get from the input, with both biases unless a GRU's reset gate must scale one of them."""
+    return F.linear(input, weight, bias if mode == "GRU" or bias is None or hidden_bias is None else bias + hidden_bias)
+
+
 def _step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-    """The next state. `from_input` is the input's share of the gates, which a layer computes for all steps at once."""
-    from_hidden = F.linear(state[0], weight, bias)
+    """The next state. A layer computes `from_input`, the `_input_share`, for all of its steps at once."""
     if mode == "GRU":
         input_reset, input_update, input_new = from_input.chunk(3, -1)
-        hidden_reset, hidden_update, hidden_new = from_hidden.chunk(3, -1)
-        new = (input_new + (input_reset + hidden_reset).sigmoid() * hidden_new).tanh()
-        return (new + (input_update + hidden_update).sigmoid() * (state[0] - new),)
-    gates = from_input + from_hidden
+        hidden_reset, hidden_update, hidden_new = F.linear(state[0], weight, bias).chunk(3, -1)
+        new = input_new.addcmul((input_reset + hidden_reset).sigmoid(), hidden_new).tanh()
+        return (new.addcmul((input_update + hidden_update).sigmoid(), state[0] - new),)
+    gates = F.linear(state[0], weight).add_(from_input)
     if mode == "LSTM":
         write, keep, value, show = gates.chunk(4, -1)
         cell = keep.sigmoid() * state[1] + write.sigmoid() * value.tanh()
@@ -45,7 +49,7 @@ def _scan(
     mode: str, data: Tensor, sizes: Sequence[int], initial: State, weights: dict[str, Any], reverse: bool
 ) -> tuple[Tensor, State]:
     """Runs one direction of one layer over packed data, in which step t has rows for the first sizes[t] sequences."""
-    steps = F.linear(data, weights["weight_ih"], weights.get("bias_ih")).split(sizes)
+    steps = _input_share(mode, data, weights["weight_ih"], weights.get("bias_ih"), weights.get("bias_hh")).split(sizes)
     weight, bias, projection = weights["weight_hh"], weights.get("bias_hh"), weights.get("weight_hr")
     state, outputs, finished = tuple(part[: sizes[-1 if reverse else 0]] for part in initial), [], []
     for from_input in steps[::-1] if reverse else steps:
@@ -258,7 +262,8 @@ class RNNCellBase(Module):
         if input.dim() not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.dim()}D instead")
         state = _initial_state(self, input, hx, [(*input.shape[:-1], self.hidden_size)] * (1 + (mode == "LSTM")))
-        return _step(mode, F.linear(input, self.weight_ih, self.bias_ih), state, self.weight_hh, self.bias_hh)
+        from_input = _input_share(mode, input, self.weight_ih, self.bias_ih, self.bias_hh)
+        return _step(mode, from_input, state, self.weight_hh, self.bias_hh)
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}" + _changed_settings(self, bias=True)
