@@ -30,7 +30,7 @@ def samples(dtype: type, count: int, seed: int) -> Array:
     if dtype is np.float32 and seed == 0:
         return np.arange(0, 1 << 32, (1 << 32) // count | 1, dtype=np.uint32)[:count].view(np.float32)
     count = min(count, 1 << 19) // 8
-    any_bits = np.frombuffer(random.bytes(2 * count * np.dtype(dtype).itemsize), dtype)
+    any_bits: np.ndarray = np.frombuffer(random.bytes(2 * count * np.dtype(dtype).itemsize), dtype)
     ranges = [random.uniform(-limit, limit, count) for limit in (0.5, 1, 4, 40, 750, 1e6)]
     return np.concatenate([any_bits, *ranges]).astype(dtype)
 

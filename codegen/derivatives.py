@@ -10,7 +10,7 @@ from .source import FamilySource
 from .table import Entry
 
 FACTS = (
-    "sizes size strides stride storage_offset dim numel dtype device options layout "  # noqa: SIM905
+    "sizes size strides stride storage_offset dim numel dtype device options layout "
     "is_complex is_floating_point is_contiguous is_conj is_neg lazy_bits".split()
 )
 

@@ -1,4 +1,4 @@
-"""The generated code of one structured group by itself, piece by piece. It comes from the emitters that the build uses."""
+"""The generated code of one structured group by itself, piece by piece. It comes from the build's own emitters."""
 
 from __future__ import annotations
 

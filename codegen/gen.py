@@ -115,10 +115,11 @@ class Generator:
 
     def files(self) -> dict[str, str]:
         names = [family.name for family in self.families]
+        listed = ", ".join(f"{name}_operators" for name in names)
         registry = [
             *(f"extern const Span<const Operator*> {name}_operators;" for name in names),
             "Span<Span<const Operator*>> operator_families() {",
-            f"  static const Span<const Operator*> families[] = {{{', '.join(f'{name}_operators' for name in names)}}};",
+            f"  static const Span<const Operator*> families[] = {{{listed}}};",
             "  return families;",
             "}",
         ]

@@ -102,7 +102,7 @@ class Type:
 @dataclass(frozen=True)
 class BaseType(Type):
     NAMES = frozenset(
-        "Tensor Scalar int SymInt DeviceIndex float bool SymBool str "  # noqa: SIM905
+        "Tensor Scalar int SymInt DeviceIndex float bool SymBool str "
         "ScalarType Device Layout MemoryFormat Generator Storage".split()
     )
     name: str

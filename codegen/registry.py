@@ -133,7 +133,9 @@ def function_name(schema: FunctionSchema) -> str:
     return f"{schema.name}_out" if schema.out_arguments else schema.name
 
 
-def typed_function(schema: FunctionSchema, record: str, taken: set[tuple[str, ...]]) -> tuple[tuple[str, ...], str, str]:
+def typed_function(
+    schema: FunctionSchema, record: str, taken: set[tuple[str, ...]]
+) -> tuple[tuple[str, ...], str, str]:
     """The C++ function's identity among overloads, its declaration and its definition."""
     parameters = cpp.parameters(schema)
     ordered = sorted(parameters, key=lambda parameter: parameter.argument not in schema.out_arguments)

@@ -171,7 +171,12 @@ def write_after_changing_the_layout(x, y):
 
 @pytest.mark.parametrize(
     "program",
-    [write_through_views, write_into_a_plain_tensor, write_into_parts_of_complex_numbers, write_after_changing_the_layout],
+    [
+        write_through_views,
+        write_into_a_plain_tensor,
+        write_into_parts_of_complex_numbers,
+        write_after_changing_the_layout,
+    ],
 )
 def test_in_place_writes_differentiate_in_every_mode(program):
     inputs = leaf(2, 3), leaf(2)

@@ -3,7 +3,6 @@
 import pytest
 import yaml
 
-
 from rushlight.codegen import dest, gen
 from rushlight.codegen.model import TableError
 from rushlight.codegen.table import read_table

@@ -78,7 +78,9 @@ def test_jacobians_and_their_products_agree_with_the_matrix():
 
     hessian = 2 * matrix.t() @ matrix
     assert functional.hessian(energy, x).tolist() == hessian.tolist()
-    assert functional.hvp(energy, x, x)[1].tolist() == functional.vhp(energy, x, x)[1].tolist() == (hessian @ x).tolist()
+    assert (
+        functional.hvp(energy, x, x)[1].tolist() == functional.vhp(energy, x, x)[1].tolist() == (hessian @ x).tolist()
+    )
 
 
 def test_jacobians_nest_as_inputs_and_outputs_do():

@@ -12,7 +12,7 @@ from rushlight.utils.dlpack import to_dlpack
 
 every_dtype = pytest.mark.parametrize(
     "name",
-    "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 float32 float64 complex64 complex128".split(),  # noqa: SIM905
+    "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 float32 float64 complex64 complex128".split(),
 )
 into_a_tensor = pytest.mark.parametrize("share", [torch.from_numpy, torch.from_dlpack, torch.asarray])
 into_an_array = pytest.mark.parametrize("share", [torch.Tensor.numpy, np.from_dlpack, np.asarray])

@@ -29,7 +29,10 @@ def library():
 
 def test_a_custom_operator_has_a_schema_a_gradient_and_a_meta_rule():
     op = torch.ops.tests.weighted_sum
-    assert str(op.default._schema) == "tests::weighted_sum(Tensor[] terms, float weight=1.0, *, bool negate=False) -> Tensor"
+    assert (
+        str(op.default._schema)
+        == "tests::weighted_sum(Tensor[] terms, float weight=1.0, *, bool negate=False) -> Tensor"
+    )
     inputs = [torch.rand(3, dtype=torch.float64, requires_grad=True) for _ in range(2)]
     assert torch.autograd.gradcheck(lambda a, b: op([a, b], 2.5, negate=True), inputs)
     assert weighted_sum([torch.ones(2, device="meta")]).is_meta

@@ -44,7 +44,9 @@ class OperatorLog(TorchDispatchMode):
 class Wrapper(torch.Tensor):
     def __new__(cls, inner, requires_grad=False):
         options = {"dtype": inner.dtype, "device": inner.device, "requires_grad": requires_grad}
-        wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, inner.stride(), inner.storage_offset(), **options)
+        wrapper = torch.Tensor._make_wrapper_subclass(
+            cls, inner.shape, inner.stride(), inner.storage_offset(), **options
+        )
         wrapper.inner = inner
         return wrapper
 
@@ -60,7 +62,16 @@ class Wrapper(torch.Tensor):
 def test_results_of_a_subclass_keep_its_class_and_their_history():
     x = torch.ones(2, 2, requires_grad=True)
     plain = x.as_subclass(Plain)
-    results = [plain + 1, 2 / plain, plain.T, plain[0], plain.float(), torch.cat([x, plain]), *plain.max(0), F.relu(plain)]
+    results = [
+        plain + 1,
+        2 / plain,
+        plain.T,
+        plain[0],
+        plain.float(),
+        torch.cat([x, plain]),
+        *plain.max(0),
+        F.relu(plain),
+    ]
     assert {type(result) for result in results} == {Plain}
     (plain * 3).sum().backward()
     assert x.grad.tolist() == [[3.0, 3.0]] * 2
@@ -86,7 +97,14 @@ def test_function_modes_see_public_calls_from_the_inside_out():
         x = torch.ones(2)
         F.softmax(x + 1, 0)[0].size()
         assert x.shape == (2,)
-    expected = ["ones", "Tensor.add", "nn.functional.softmax", "Tensor.__getitem__", "Tensor.size", "Tensor.shape.__get__"]
+    expected = [
+        "ones",
+        "Tensor.add",
+        "nn.functional.softmax",
+        "Tensor.__getitem__",
+        "Tensor.size",
+        "Tensor.shape.__get__",
+    ]
     assert inner.names == outer.names == [f"torch.{name}" for name in expected]
 
 

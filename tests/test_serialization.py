@@ -12,7 +12,7 @@ import pytest
 import rushlight as torch
 
 DTYPES = """bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64
-    float8_e4m3fn float8_e5m2 complex64 complex128""".split()  # noqa: SIM905
+    float8_e4m3fn float8_e5m2 complex64 complex128""".split()
 both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
 
 

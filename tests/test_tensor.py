@@ -162,7 +162,15 @@ def test_sizes_stay_sizes():
 
 @pytest.mark.parametrize(
     "value",
-    [torch.float16, torch.device("cuda", 1), torch.Size([2]), torch.strided, torch.channels_last, torch.add, torch.Tensor.add],
+    [
+        torch.float16,
+        torch.device("cuda", 1),
+        torch.Size([2]),
+        torch.strided,
+        torch.channels_last,
+        torch.add,
+        torch.Tensor.add,
+    ],
     ids=str,
 )
 def test_values_survive_pickling_and_copying(value):

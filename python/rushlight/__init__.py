@@ -35,6 +35,7 @@ from rushlight._queries import *  # noqa: F403
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rushlight._C import as_tensor, tensor  # noqa: F401
     from rushlight._C._exports import *  # noqa: F403 (generated from the operator table and the tables below)
 
 e = 2.718281828459045

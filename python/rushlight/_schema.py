@@ -37,7 +37,9 @@ class ArgumentType:
             return value is None or self.getElementType().accepts(value)
         if isinstance(self.parsed, model.ListType):
             is_filled_by_one = self.parsed.size is not None and isinstance(value, int)
-            return is_filled_by_one or (isinstance(value, (list, tuple)) and all(map(self.getElementType().accepts, value)))
+            return is_filled_by_one or (
+                isinstance(value, (list, tuple)) and all(map(self.getElementType().accepts, value))
+            )
         return isinstance(value, _PYTHON_TYPES.get(str(self), object))
 
     def __repr__(self) -> str:
@@ -100,7 +102,7 @@ class FunctionSchema:
         for argument in self.arguments:
             if argument.name not in given and not argument.has_default_value():
                 raise self._mismatch(f"is missing value for argument '{argument.name}'")
-            value = given[argument.name] if argument.name in given else argument.default_value
+            value = given.get(argument.name, argument.default_value)
             if not argument.type.accepts(value):
                 raise self._mismatch(
                     f"Expected a value of type '{argument.type}' for argument '{argument.name}' but instead found "

@@ -35,7 +35,7 @@ class PythonMembers:
     is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
     _make_subclass = staticmethod(_C._make_subclass)
     _make_wrapper_subclass = staticmethod(_C._make_wrapper_subclass)
-    __torch_dispatch__ = _C._disabled_torch_dispatch_impl
+    __torch_dispatch__: Any = _C._disabled_torch_dispatch_impl
 
     __reduce_ex__ = _delegate("_pickling", "reduce_tensor")
     __deepcopy__ = _delegate("_pickling", "deepcopy_tensor")
@@ -78,7 +78,11 @@ class PythonMembers:
         return _C._as_subclass(self, cls)
 
     def backward(
-        self: Any, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False, inputs: Any = None
+        self: Any,
+        gradient: Any = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Any = None,
     ) -> None:
         """Adds this tensor's gradient to the `grad` of the leaves that it depends on."""
         torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
@@ -105,7 +109,9 @@ class PythonMembers:
     def __contains__(self: Any, element: Any) -> bool:
         matches = self == element
         if not isinstance(matches, Tensor):
-            raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}.")
+            raise RuntimeError(
+                f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}."
+            )
         return bool(matches.any())
 
     def __format__(self: Any, format_spec: str) -> str:
@@ -128,7 +134,9 @@ class PythonMembers:
 
         return construct(self.dtype, self.device if device is None else device, args)
 
-    def new_tensor(self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+    def new_tensor(
+        self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
         device = self.device if device is None else device
         return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
@@ -175,7 +183,12 @@ for _name, _member in vars(PythonMembers).items():
         if type(_member) is type(_delegate):
             _member.__name__, _member.__qualname__, _member.__module__ = _name, f"Tensor.{_name}", "rushlight"
         # Overrides see a method as itself, except those that must work on whatever a subclass has become.
-        _is_overridable = type(_member) is type(_delegate) and _name not in ("as_subclass", "__iter__", "__reduce_ex__", "__deepcopy__")
+        _is_overridable = type(_member) is type(_delegate) and _name not in (
+            "as_subclass",
+            "__iter__",
+            "__reduce_ex__",
+            "__deepcopy__",
+        )
         setattr(Tensor, _name, _C._overridable(_member) if _is_overridable else _member)
 
 lazy_exports(globals(), {"rushlight._utils": ["_rebuild_from_type_v2"]})

@@ -71,7 +71,7 @@ def _run(python_arguments: list[str]) -> int:
             return 2
     compat.reach_child_processes()
     # A fresh interpreter in the same process leaves no trace in tracebacks, `__main__`, signals or the exit status.
-    os.execv(sys.executable, [sys.executable, *python_arguments])
+    return os.execv(sys.executable, [sys.executable, *python_arguments])
 
 
 def _option_letters(python_arguments: list[str]) -> str:

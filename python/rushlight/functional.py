@@ -94,7 +94,7 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -
 
     With `indexing="ij"`, the default, vector k runs along dimension k. With "xy" the first two change places.
     """
-    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
+    vectors: Any = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
     return _operators.meshgrid(vectors, indexing="ij" if indexing is None else indexing)
 
 

@@ -36,7 +36,7 @@ def set_dir(d: str | os.PathLike[str]) -> None:
 
 
 class tqdm:
-    """Shows on a terminal how far a download has come. torchvision uses it too, as it would the library of this name."""
+    """Shows on a terminal how far a download has come. torchvision uses it in the place of the library tqdm."""
 
     def __init__(self, total: int | None = None, disable: bool = False, **style: object) -> None:
         self.total, self.n = total, 0

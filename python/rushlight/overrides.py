@@ -183,7 +183,7 @@ def _public_callables() -> dict[Any, tuple[Any, str]]:
     """Each overridable callable's namespace and name. One that has several names gets the one it calls itself."""
     found: dict[Any, tuple[Any, str]] = {}
     for path in ("Tensor", "", "nn.functional", "linalg", "special", "fft"):
-        namespace = functools.reduce(getattr, filter(None, path.split(".")), torch)
+        namespace: Any = functools.reduce(getattr, filter(None, path.split(".")), torch)
         for name in dir(namespace):
             member, full_name = getattr(namespace, name), ".".join(filter(None, ("torch", path, name)))
             if isinstance(member, (_C.operator_function, _C.operator_method, _C.overridable_function)):

@@ -39,7 +39,9 @@ nb::object to_python(const Value& value, ArgumentType type) {
     case ArgumentType::Layout: return nb::steal(wrap(value.get<LayoutKind>()));
     case ArgumentType::MemoryFormat: return nb::steal(wrap(value.get<MemoryFormat>()));
     case ArgumentType::Generator: return nb::cast(value.generator(), nb::rv_policy::reference);
-    case ArgumentType::Storage: return nb::cast(Tensor::from_storage(value.storage(), Layout::packed({0}), DType::UInt8)).attr("untyped_storage")();
+    case ArgumentType::Storage:
+      return nb::cast(Tensor::from_storage(value.storage(), Layout::packed({0}), DType::UInt8))
+          .attr("untyped_storage")();
     case ArgumentType::TensorList:
     case ArgumentType::OptionalTensorList: return list_object<Tensor>(value);
     case ArgumentType::ScalarList: return list_object<Scalar>(value);

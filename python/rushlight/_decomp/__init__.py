@@ -25,7 +25,9 @@ decomposition_table: dict[OpOverload, Kernel] = {
 }
 
 
-def register_decomposition(aten_op: Any, registry: dict[OpOverload, Kernel] | None = None) -> Callable[[Kernel], Kernel]:
+def register_decomposition(
+    aten_op: Any, registry: dict[OpOverload, Kernel] | None = None
+) -> Callable[[Kernel], Kernel]:
     """A decorator that enters a function for an overload, a packet or a list of those."""
     table = decomposition_table if registry is None else registry
 

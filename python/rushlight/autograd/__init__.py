@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from . import function as function
     from . import graph as graph
+    from ._gradcheck import gradcheck as gradcheck
+    from ._gradcheck import gradgradcheck as gradgradcheck
     from .function import Function as Function
 
     Tensors = Tensor | Sequence[Tensor]

@@ -37,7 +37,7 @@ def _numerical_jacobians(evaluate: Callable[[], list[Tensor]], x: Tensor, eps: f
     steps = [eps, eps * 1j] if x.is_complex() else [eps]
     rows = []
     for flat_index in range(x.numel()):
-        index = []
+        index: list[int] = []
         for size in reversed(x.shape):
             flat_index, position = divmod(flat_index, size)
             index.insert(0, position)
@@ -82,7 +82,12 @@ def _forward_jacobians(func: Callable[..., Any], inputs: tuple[Any, ...], positi
 
 
 def _compare(
-    func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, tolerances: tuple[float, float], backward: bool, forward: bool
+    func: Callable[..., Any],
+    inputs: tuple[Any, ...],
+    eps: float,
+    tolerances: tuple[float, float],
+    backward: bool,
+    forward: bool,
 ) -> None:
     positions = [i for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
     if not positions:
@@ -142,7 +147,14 @@ def gradcheck(
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, gen_non_contig_grad_outputs: bool = False, check_fwd_over_rev: bool = False, check_rev_over_rev: bool = True, **options: Any
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    gen_non_contig_grad_outputs: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    **options: Any,
 ) -> bool:
     """`gradcheck` of the backward pass, as a function of the inputs and of `grad_outputs` (random by default)."""
     inputs = _as_tuple(inputs)
@@ -154,7 +166,9 @@ def gradgradcheck(
         pairs = torch.randn(*output.shape, 2, dtype=output.dtype)
         return (pairs[..., 0] if gen_non_contig_grad_outputs else pairs[..., 0].clone()).detach().requires_grad_()
 
-    seeds = [random_like(y) for y in differentiable_outputs(inputs)] if grad_outputs is None else _as_tuple(grad_outputs)
+    seeds = (
+        [random_like(y) for y in differentiable_outputs(inputs)] if grad_outputs is None else _as_tuple(grad_outputs)
+    )
 
     def backward(*arguments: Any) -> tuple[Tensor, ...]:
         own, weights = arguments[: len(inputs)], arguments[len(inputs) :]
@@ -162,4 +176,10 @@ def gradgradcheck(
         gradients = grad(differentiable_outputs(own), variables, weights, create_graph=True, allow_unused=True)
         return tuple(gradient for gradient in gradients if gradient is not None)
 
-    return gradcheck(backward, (*inputs, *seeds), check_forward_ad=check_fwd_over_rev, check_backward_ad=check_rev_over_rev, **options)
+    return gradcheck(
+        backward,
+        (*inputs, *seeds),
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
+        **options,
+    )

@@ -76,7 +76,9 @@ class _Evaluation:
             seed.view(-1)[index] = 1
             rows.append(self.pull_back((output,), self.inputs, [seed]))
         blocks = [
-            torch.stack([row[k] for row in rows]).view(output.shape + x.shape) if rows else x.new_zeros(output.shape + x.shape)
+            torch.stack([row[k] for row in rows]).view(output.shape + x.shape)
+            if rows
+            else x.new_zeros(output.shape + x.shape)
             for k, x in enumerate(self.inputs)
         ]
         return self.shaped(blocks, like_inputs=True)
@@ -89,7 +91,9 @@ def _vectors(v: Any, models: Tensors) -> Tensors:
         return (torch.ones_like(models[0]),)
     vectors = _as_tensors(v, "v")
     if [x.shape for x in vectors] != [x.shape for x in models]:
-        raise RuntimeError(f"v has invalid size: should be {[x.shape for x in models]} but got {[x.shape for x in vectors]}.")
+        raise RuntimeError(
+            f"v has invalid size: should be {[x.shape for x in models]} but got {[x.shape for x in vectors]}."
+        )
     return vectors
 
 
@@ -111,7 +115,9 @@ def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """The output, and `v` times the Hessian."""
     call = _Evaluation(func, inputs, create_graph, strict)
-    return call.with_outputs(call.pull_back(call.gradient("vhp"), call.inputs, _vectors(v, call.inputs)), like_inputs=True)
+    return call.with_outputs(
+        call.pull_back(call.gradient("vhp"), call.inputs, _vectors(v, call.inputs)), like_inputs=True
+    )
 
 
 @torch.enable_grad()

@@ -24,7 +24,9 @@ __all__ = [
     "register_kernel",
 ]
 
-_DISPATCH_KEY = re.compile(r"(Autograd|Autocast)?(CPU|CUDA|Meta|MPS|XPU|XLA|HPU|MTIA|PrivateUse1)|Autograd|Composite(Im|Ex)plicitAutograd")
+_DISPATCH_KEY = re.compile(
+    r"(Autograd|Autocast)?(CPU|CUDA|Meta|MPS|XPU|XLA|HPU|MTIA|PrivateUse1)|Autograd|Composite(Im|Ex)plicitAutograd"
+)
 _overridden_builtins: set[OpOverload] = set()
 _permanent_libraries: list[Library] = []
 
@@ -75,7 +77,9 @@ class Library:
         packet = getattr(namespace, name, None) or OpOverloadPacket(self.ns, name)
         op = CustomOverload(packet, overload, schema)
         if op._schema.overload_name in packet._overloads or op._overloadname in packet._overloads:
-            raise RuntimeError(f"Tried to register an operator ({op._schema}) with the same name and overload name multiple times")
+            raise RuntimeError(
+                f"Tried to register an operator ({op._schema}) with the same name and overload name multiple times"
+            )
         packet._overloads[op._overloadname] = op
         setattr(namespace, name, packet)
 
@@ -96,9 +100,14 @@ class Library:
         if not _DISPATCH_KEY.fullmatch(key):
             raise RuntimeError(f"could not parse dispatch key: {key}")
         if not isinstance(op, CustomOverload) and (op._composite_form() or key.startswith(("Auto", "CompositeIm"))):
-            raise NotImplementedError(f"only a built-in operator's own device kernel can be replaced, not {op} for {key}")
+            raise NotImplementedError(
+                f"only a built-in operator's own device kernel can be replaced, not {op} for {key}"
+            )
         if key in op._kernels and not allow_override:
-            raise RuntimeError(f"This is not allowed since there's already a kernel registered from python overriding {op.name()}'s behavior for {key} dispatch key")
+            raise RuntimeError(
+                f"This is not allowed since there's already a kernel registered from python overriding "
+                f"{op.name()}'s behavior for {key} dispatch key"
+            )
         self._undo.append(functools.partial(_set_kernel, op, key, op._kernels.get(key)))
         _set_kernel(op, key, fn)
 
@@ -174,7 +183,7 @@ class CustomOpDef:
         functools.update_wrapper(self, function)
         if (earlier := _definitions.get(name)) is not None:  # As when a notebook's cell runs again.
             earlier._lib._destroy()
-        self._lib = _library_for(name)
+        self._lib: Library = _library_for(name)
         self._lib.define(name + schema)
         self._opoverload = _find(name)
         _definitions[name] = self

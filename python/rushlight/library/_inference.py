@@ -75,6 +75,8 @@ def infer_schema(
         parts.append(f"{type_name} {name}{default}")
 
     result = hints["return"]
-    results = typing.get_args(result) if typing.get_origin(result) is tuple else () if result is type(None) else (result,)
+    results = (
+        typing.get_args(result) if typing.get_origin(result) is tuple else () if result is type(None) else (result,)
+    )
     returns = ", ".join(map(_type_name, results))
     return f"{op_name or ''}({', '.join(parts)}) -> {returns if len(results) == 1 else f'({returns})'}"

@@ -96,7 +96,9 @@ class _Recorded(Function):
         returned = call.op._backward(ctx, *(structured if isinstance(structured, tuple) else (structured,)))
         gradients = returned if isinstance(returned, tuple) else (returned,)
         if len(gradients) > len(call.leaf_counts):
-            raise RuntimeError(f"the backward of {call.op} gave {len(gradients)} gradients for {len(call.leaf_counts)} inputs")
+            raise RuntimeError(
+                f"the backward of {call.op} gave {len(gradients)} gradients for {len(call.leaf_counts)} inputs"
+            )
         flat: list[Any] = []
         for gradient, count in zip(gradients, call.leaf_counts, strict=False):
             flat += [None] * count if gradient is None else _pytree.tree_flatten(gradient)[0]

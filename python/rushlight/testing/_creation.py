@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
@@ -60,7 +61,7 @@ def make_tensor(
     The parts of a complex number are drawn separately. `noncontiguous` leaves a gap after each element, and
     `exclude_zero` replaces zeros with the dtype's smallest positive normal value.
     """
-    sizes = list(shape[0]) if len(shape) == 1 and isinstance(shape[0], Sequence) else list(shape)
+    sizes: list[Any] = list(shape[0]) if len(shape) == 1 and isinstance(shape[0], Sequence) else list(shape)
     is_integral = not (dtype.is_floating_point or dtype.is_complex)
     if noncontiguous and memory_format is not None:
         raise ValueError("The parameters `noncontiguous` and `memory_format` are mutually exclusive, but got both")

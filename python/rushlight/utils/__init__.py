@@ -7,5 +7,18 @@ if TYPE_CHECKING:
     from rushlight.utils import checkpoint, data, dlpack, hooks  # noqa: F401
 
 lazy_exports(
-    globals(), {}, submodules=["_mode_utils", "_python_dispatch", "_pytree", "checkpoint", "data", "dlpack", "flop_counter", "hooks", "model_zoo", "module_tracker"]
+    globals(),
+    {},
+    submodules=[
+        "_mode_utils",
+        "_python_dispatch",
+        "_pytree",
+        "checkpoint",
+        "data",
+        "dlpack",
+        "flop_counter",
+        "hooks",
+        "model_zoo",
+        "module_tracker",
+    ],
 )

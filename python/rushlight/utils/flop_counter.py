@@ -105,7 +105,9 @@ class FlopCounterMode:
         self.depth, self.display = depth, display
         self.flop_counts: defaultdict[str, defaultdict[Any, int]] = defaultdict(lambda: defaultdict(int))
         custom = (custom_mapping or {}).items()
-        self.flop_registry = flop_registry | {op: f if getattr(f, "_get_raw", False) else _of_shapes(f) for op, f in custom}
+        self.flop_registry = flop_registry | {
+            op: f if getattr(f, "_get_raw", False) else _of_shapes(f) for op, f in custom
+        }
         self.mod_tracker = ModuleTracker()
         self._mode = _CountingMode(self)
 

@@ -36,9 +36,9 @@ void check_isa_request();
   __VA_ARGS__                     \
   }
 /// Evaluates a name or a call in the active set: RUSH_WITH_ACTIVE_ISA(sum_row(data, count)).
-#define RUSH_WITH_ACTIVE_ISA(...)                                                                 \
-  (::rush::cpu::active_isa() == ::rush::cpu::Isa::Avx512 ? ::rush::cpu::avx512::__VA_ARGS__       \
-   : ::rush::cpu::active_isa() == ::rush::cpu::Isa::Avx2 ? ::rush::cpu::avx2::__VA_ARGS__         \
+#define RUSH_WITH_ACTIVE_ISA(...)                                                           \
+  (::rush::cpu::active_isa() == ::rush::cpu::Isa::Avx512 ? ::rush::cpu::avx512::__VA_ARGS__ \
+   : ::rush::cpu::active_isa() == ::rush::cpu::Isa::Avx2 ? ::rush::cpu::avx2::__VA_ARGS__   \
                                                          : ::rush::cpu::baseline::__VA_ARGS__)
 #else
 #define RUSH_DECLARE_PER_ISA(...) \

@@ -88,7 +88,7 @@ class TestCase(unittest.TestCase):
         random.seed(SEED)
         np.random.seed(SEED)
 
-    def assertEqual(  # type: ignore[override]
+    def assertEqual(
         self,
         x: Any,
         y: Any,
