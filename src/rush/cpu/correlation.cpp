@@ -5,6 +5,7 @@
 
 #include "rush/cpu/gemm_kernels.h"
 #include "rush/cpu/parallel.h"
+#include "rush/cpu/reaches.h"
 #include "rush/cpu/winograd.h"
 
 // Note [The order of a correlation's sums]
@@ -172,7 +173,22 @@ struct Sweeps {
   const int64_t result_bytes;
 };
 
+void correlate_channel_vectors(const Correlation& pass, const Filters& filters) {
+  const int64_t channels = pass.input.channels();
+  const int64_t size = pass.input.itemsize;
+  const WindowKernels& kernels = window_kernels(size);
+  const Scratch<char> weights(pass.taps() * channels * size);
+  kernels.copy_matrices({weights.data(), channels, 1}, {filters.weights, 1, pass.taps()}, 1, pass.taps(), channels);
+  for_each_window(pass.input, pass.output, &pass.windows, [&](const ClippedWindow& window) {
+    kernels.sum_channels(pass.output.at(window.target_offset), window.source, window.taps,
+                         weights.data() + window.first_tap * channels * size, window.tap_steps, filters.bias, channels);
+  });
+}
+
 void correlate_depthwise(const Correlation& pass, const Filters& filters) {
+  if (pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output)) {
+    return correlate_channel_vectors(pass, filters);
+  }
   const Sweeps sweeps(pass);
   const int64_t size = pass.input.itemsize;
   const int64_t multiplier = pass.outputs_per_group();
@@ -183,12 +199,14 @@ void correlate_depthwise(const Correlation& pass, const Filters& filters) {
     const Scratch<char> results(sweeps.result_bytes);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t block = task % sweeps.blocks;
-      grid.load(sweeps.inputs(task / sweeps.blocks, block));
+      const Volume input = sweeps.inputs(task / sweeps.blocks, block);
+      grid.load(input);
       const Volume output = sweeps.outputs(task / sweeps.blocks, block);
       for (int64_t i = 0, channel = sweeps.first_output(block); i < output.channels(); ++i, ++channel) {
         sum_taps(results.data() + i * sweeps.plane_bytes, grid.at(0) + i / multiplier * sweeps.plane_bytes, sweeps.taps,
                  filters.weights + channel * sweeps.taps.count * size,
-                 filters.bias != nullptr ? filters.bias + channel * size : nullptr, length);
+                 filters.bias != nullptr ? filters.bias + channel * size : nullptr, length,
+                 {input.at((sweeps.block + i / multiplier) * input.strides[1]), output.at(i * output.strides[1])});
       }
       copy_volume(output, sweeps.patches.swept(results.data(), output));
     }

@@ -123,7 +123,7 @@ Patches::Patches(const Volume& input, const Volume& output, const Windows& windo
     if (axis.outputs == 1) {
       axis.shift = 1;
       axis.input_step = window.dilation;
-    } else if (order == Order::ChannelsLast && d == 2 && window.stride <= window.taps) {
+    } else if (order == Order::ChannelsLast && window.stride <= window.taps) {
       axis.advance = window.stride;  // Vectors run along the channels, and the copy wants the input's rows whole.
     } else if (window.stride > 1) {
       const int64_t common = std::gcd(window.stride, window.dilation);

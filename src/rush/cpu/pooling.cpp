@@ -9,39 +9,11 @@
 #include "rush/core/dtype_switch.h"
 #include "rush/cpu/convert.h"
 #include "rush/cpu/parallel.h"
-#include "rush/cpu/patches.h"
+#include "rush/cpu/reaches.h"
 #include "rush/cpu/separable.h"
 
 namespace rush::cpu {
 namespace {
-
-/// What one output pools along one axis, leaving out the padding.
-struct Reach {
-  int64_t first;
-  int64_t count;
-  int64_t step;
-  int64_t padded_count;
-};
-using Reaches = SmallVector<Reach, 16>;
-
-/// Without a window they adapt: each takes every input that its share of the axis touches.
-Reaches find_reaches(int64_t inputs, int64_t outputs, const Window* window) {
-  Reaches reaches;
-  reaches.reserve(outputs);
-  for (int64_t output = 0; output < outputs; ++output) {
-    if (window == nullptr) {
-      const int64_t first = output * inputs / outputs;
-      const int64_t count = divide_up((output + 1) * inputs, outputs) - first;
-      reaches.push_back({first, count, 1, count});
-    } else {
-      const int64_t start = output * window->stride - window->padding;
-      const Window::Range taps = Window::inside(start, window->dilation, window->taps, inputs);
-      reaches.push_back({start + taps.begin * window->dilation, taps.size(), window->dilation,
-                         std::min(window->taps, inputs + window->padding - start)});
-    }
-  }
-  return reaches;
-}
 
 std::optional<Windows> windows_if_any(int64_t rank, IntSpan taps, IntSpan stride, IntSpan padding, IntSpan dilation) {
   return taps.empty() ? std::nullopt : std::optional(pooling_windows(rank, taps, stride, padding, dilation));
@@ -56,13 +28,18 @@ struct Maximum {
 template <class T>
 Maximum<T> find_maximum(const T* plane, const Volume& input, Reach depth, Reach height, Reach width) {
   Maximum<T> best{std::is_integral_v<T> ? static_cast<T>(INT64_MIN) : static_cast<T>(-INFINITY), -1};
+  if (depth.count == 0 || height.count == 0 || width.count == 0) return best;
+  best.index = (depth.first * input.sizes[3] + height.first) * input.sizes[4] + width.first;
   for (int64_t i = 0, z = depth.first; i < depth.count; ++i, z += depth.step) {
     for (int64_t j = 0, y = height.first; j < height.count; ++j, y += height.step) {
       const T* row = plane + z * input.strides[2] + y * input.strides[3];
       const int64_t row_index = (z * input.sizes[3] + y) * input.sizes[4];
       for (int64_t k = 0, x = width.first; k < width.count; ++k, x += width.step) {
         const T value = row[x * input.strides[4]];
-        if (value > best.value || std::isnan(value) || best.index < 0) best = {value, row_index + x};
+        if (value <= best.value) [[likely]] {
+          continue;
+        }
+        if (value > best.value || std::isnan(value)) best = {value, row_index + x};
       }
     }
   }
@@ -98,6 +75,16 @@ void search_windows(const Volume& input, const Volume& output, const std::option
         }
       }
     }
+  });
+}
+
+/// Takes any windows over channels-last floats, a vector of channels at a time.
+void search_channels(const Volume& input, const Volume& output, const std::optional<Windows>& windows,
+                     int64_t* indices) {
+  const auto max_channels = window_kernels(input.itemsize).max_channels;
+  for_each_window(input, output, windows ? &*windows : nullptr, [&](const ClippedWindow& window) {
+    max_channels(output.at(window.target_offset), indices != nullptr ? indices + window.target_offset : nullptr,
+                 window.source, window.taps, window.first_position, window.position_steps, input.channels());
   });
 }
 
@@ -141,41 +128,47 @@ void sweep_windows(const Volume& input, const Volume& output, const Windows& win
   });
 }
 
-/// A few large windows gain nothing from vectors of outputs, and float32 cannot number a very large plane.
+/// A few large windows gain nothing from vectors of outputs.
 bool suits_sweep(const Volume& input, const Volume& output, const Windows& windows) {
   const int64_t taps = checked_numel({windows[0].taps, windows[1].taps, windows[2].taps});
-  return taps <= std::min(64 * output.positions(), 8 * input.positions()) && input.positions() <= (1 << 24);
+  return taps <= std::min(64 * output.positions(), 8 * input.positions());
 }
 
 template <class T>
 void scatter_planes(const Volume& source, const Volume& indices, const Volume& target, bool accumulate) {
-  const int64_t from = *source.position_stride();
-  const int64_t by = *indices.position_stride();
-  const int64_t to = *target.position_stride();
   const int64_t size = target.positions();
   // A task clears its own part of the target, which is then in the cache. That takes a whole channels-last image.
-  const int64_t planes = to == 1 ? 1 : target.channels();
-  const auto scatter_plane = [&](int64_t plane) {
+  const int64_t planes = target.position_stride() == 1 ? 1 : target.channels();
+  const auto run_task = [&](int64_t task) {
     const auto start = [&](const Volume& volume) {
+      const int64_t plane = task * planes;
       return volume.at(plane / target.channels() * volume.strides[0] + plane % target.channels() * volume.strides[1]);
     };
     const auto* values = reinterpret_cast<const T*>(start(source));
     const auto* places = reinterpret_cast<const int64_t*>(start(indices));
     auto* sums = reinterpret_cast<T*>(start(target));
-    for (int64_t i = 0, count = source.positions(); i < count; ++i) {
-      const int64_t place = places[i * by];
-      if (place < 0 || place >= size) [[unlikely]] {
-        if (accumulate && place == -1) continue;  // That window held only padding.
-        fail("Found an invalid max index: {} (output volumes have {} elements)", int64_t{place}, size);
+    const auto scatter = [=](int64_t count, int64_t from, int64_t from_step, int64_t by, int64_t by_step,
+                             int64_t to_step) {
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t place = places[by + i * by_step];
+        if (place < 0 || place >= size) [[unlikely]] {
+          if (accumulate && place == -1) continue;  // That window held only padding.
+          fail("Found an invalid max index: {} (output volumes have {} elements)", int64_t{place}, int64_t{size});
+        }
+        T& sum = sums[place * planes + i * to_step];
+        sum = accumulate ? sum + values[from + i * from_step] : values[from + i * from_step];
       }
-      sums[place * to] = accumulate ? sums[place * to] + values[i * from] : values[i * from];
+    };
+    std::memset(sums, 0, planes * size * sizeof(T));
+    const int64_t from = *source.position_stride();
+    const int64_t by = *indices.position_stride();
+    if (planes == 1) return scatter(source.positions(), 0, from, 0, by, 0);
+    for (int64_t i = 0; i < source.positions(); ++i) {
+      scatter(planes, i * from, source.strides[1], i * by, indices.strides[1], 1);
     }
   };
   parallel_for(target.images() * target.channels() / planes, grain_for(planes * size), [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      std::memset(target.at(task * planes * size), 0, planes * size * sizeof(T));
-      for (int64_t plane = task * planes; plane < (task + 1) * planes; ++plane) scatter_plane(plane);
-    }
+    for (int64_t task = begin; task < end; ++task) run_task(task);
   });
 }
 
@@ -219,7 +212,10 @@ void max_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
   const Volume output = Volume::writing(values, rank);
   const std::optional<Windows> windows = windows_if_any(rank, kernel_size, stride, padding, dilation);
   int64_t* places = with_indices ? indices.mutable_data<int64_t>() : nullptr;
-  if (windows && self.is_floating_point() && suits_sweep(input, output, *windows)) {
+  // The vector kernels number the elements of a plane in float32.
+  const bool takes_vectors = self.is_floating_point() && input.positions() <= (1 << 24);
+  if (takes_vectors && has_channel_vectors(input, output)) return search_channels(input, output, windows, places);
+  if (takes_vectors && windows && suits_sweep(input, output, *windows)) {
     return sweep_windows(input, output, *windows, self.dtype(), places);
   }
   switch_dtype<float, double, int64_t>(self.dtype(), "max_pool",

@@ -287,10 +287,18 @@ void bernoulli_tensor_kernel(const Tensor& self, const Tensor& p, Generator* gen
 void random_integers_kernel(const Tensor& self, int64_t first, int64_t last, bool is_wide, Generator* generator) {
   // For all of int64 the range wraps to zero, and the draws serve as they are.
   const uint64_t range = static_cast<uint64_t>(last) - static_cast<uint64_t>(first) + 1;
+  // Two multiplications give the remainder of 32 bits exactly: Lemire, Kaser and Kurz (2019).
+  const bool is_narrow = !is_wide && range - 1 < UINT32_MAX;
+  const uint64_t reciprocal = is_narrow ? UINT64_MAX / range + 1 : 0;
   fill<int64_t>(self, generator, [&](RandomStream& stream, int64_t* values, int64_t count) {
     uint32_t draws[2 * kBlock];
     stream.engine().fill(draws, is_wide ? 2 * count : count);
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; is_narrow && i < count; ++i) {
+      const auto remainder =
+          static_cast<uint64_t>((static_cast<unsigned __int128>(reciprocal * draws[i]) * range) >> 64);
+      values[i] = static_cast<int64_t>(remainder + static_cast<uint64_t>(first));
+    }
+    for (int64_t i = 0; !is_narrow && i < count; ++i) {
       const uint64_t bits = is_wide ? (uint64_t{draws[2 * i]} << 32) | draws[2 * i + 1] : draws[i];
       values[i] = static_cast<int64_t>(range == 0 ? bits : bits % range + static_cast<uint64_t>(first));
     }
@@ -304,8 +312,18 @@ void randperm_kernel(int64_t n, Generator* generator, const TensorOptions& /*opt
     MersenneTwister& engine = stream.engine();
     const bool is_wide = n >= UINT32_MAX / 20;  // The remainder of a single draw would be too uneven.
     std::iota(order, order + n, 0);
-    for (int64_t i = 0; i + 1 < n; ++i) {
-      std::swap(order[i], order[i + (is_wide ? engine.next64() : engine.next()) % (n - i)]);
+    // Choosing a batch of places first lets their cache misses overlap.
+    constexpr int64_t kBatch = 64;
+    for (int64_t first = 0; first + 1 < n; first += kBatch) {
+      const int64_t count = std::min(kBatch, n - 1 - first);
+      int64_t* places[kBatch];
+      for (int64_t i = 0; i < count; ++i) {
+        const uint64_t left = n - first - i;
+        places[i] =
+            order + first + i + (is_wide ? engine.next64() % left : engine.next() % static_cast<uint32_t>(left));
+        __builtin_prefetch(places[i]);
+      }
+      for (int64_t i = 0; i < count; ++i) std::swap(order[first + i], *places[i]);
     }
   });
   if (!numbers.is_same(out)) convert(out.mutable_data(), out.dtype(), order, DType::Int64, n);

@@ -6,6 +6,29 @@
 #include "rush/cpu/window_kernels.h"
 
 namespace rush::cpu {
+namespace {
+
+constexpr int64_t kBandRows = 32;
+
+/// Maps packed rows by turning a band of them at a time, so that vectors run across the rows.
+void map_rows(char* target, const char* source, int64_t rows, const SparseRows& map, int64_t itemsize) {
+  const WindowKernels& kernels = window_kernels(itemsize);
+  const int64_t cost = (map.input_size + map.output_size + map.starts[map.output_size] / 4) * kBandRows;
+  parallel_for(rows, kBandRows * grain_for(cost), [&](int64_t begin, int64_t end) {
+    const Scratch<char> inputs(kBandRows * map.input_size * itemsize);
+    const Scratch<char> outputs(kBandRows * map.output_size * itemsize);
+    for (int64_t row = begin; row < end; row += kBandRows) {
+      const int64_t band = end - row < kBandRows ? end - row : kBandRows;
+      kernels.copy_matrices({inputs.data(), band, 1}, {source + row * map.input_size * itemsize, 1, map.input_size}, 1,
+                            map.input_size, band);
+      kernels.map_axis(outputs.data(), inputs.data(), map, band, 0, map.output_size);
+      kernels.copy_matrices({target + row * map.output_size * itemsize, map.output_size, 1}, {outputs.data(), 1, band},
+                            1, band, map.output_size);
+    }
+  });
+}
+
+}  // namespace
 
 void map_axis(const Tensor& target, const Tensor& source, int64_t dim, const AxisMap& map, MemoryFormat format) {
   const int64_t terms = map.inputs.size();
@@ -15,9 +38,12 @@ void map_axis(const Tensor& target, const Tensor& source, int64_t dim, const Axi
 
   const int64_t channels = format == MemoryFormat::Contiguous ? 1 : target.size(1);
   const int64_t inner = checked_numel(target.sizes().drop_first(dim + 1)) * channels;
-  // Packed rows are mapped eight at a time, and whole.
-  const int64_t unit = inner == 1 ? 8 * rows.output_size : 1;
-  const int64_t grain = unit * grain_for(unit * (inner / 4 + 1) * (terms / rows.output_size + 1));
+  constexpr int64_t kLongestTurnedRow = 1 << 15;
+  if (inner == 1 && target.numel() >= 8 * rows.output_size && rows.input_size + rows.output_size <= kLongestTurnedRow) {
+    return map_rows(target.mutable_data<char>(), source.data<char>(), target.numel() / rows.output_size, rows,
+                    target.itemsize());
+  }
+  const int64_t grain = grain_for((inner / 4 + 1) * (terms / rows.output_size + 1));
   void* to = target.mutable_data();
   const void* from = source.data();
   const auto map_lines = window_kernels(target.itemsize()).map_axis;
@@ -63,7 +89,8 @@ void map_axes(const Tensor& target, const Tensor& source, Span<AxisMap> maps, Me
     zero_(target);
     return;
   }
-  // The last axis may have no vectors to work with, so it takes its turn when the others are at their smallest.
+  // The last axis may need turning before vectors can work on it, so it takes its turn when the others are at their
+  // smallest.
   const int64_t last = maps.size() - 1;
   Dims order;
   if (!maps[last].is_identity()) order.push_back(last);

@@ -27,6 +27,9 @@ struct SparseRows {
   const void* weights;
 };
 
+/// Memory to fetch while computing, as much from each place as is being written.
+using Lookahead = const void* [2];
+
 struct WindowKernels {
   /// Moves bits unchanged, so it serves any type of this size.
   void (*copy_matrices)(const OutputMatrix& target, const InputMatrix& source, int64_t batches, int64_t rows,
@@ -35,12 +38,22 @@ struct WindowKernels {
   void (*gather_panel)(const Panel& panel, const void* source, const int64_t* rows, const int64_t* columns);
 
   /// target[j] = bias + the sum over t of weights[t] * source[taps.offsets[t] + j]. The bias may be null.
-  void (*sum_taps)(void* target, const void* source, Taps taps, const void* weights, const void* bias, int64_t count);
+  void (*sum_taps)(void* target, const void* source, Taps taps, const void* weights, const void* bias, int64_t count,
+                   const Lookahead& lookahead);
   /// sums[t] += the sum over j of factors[j] * source[taps.offsets[t] + j]
   void (*dot_taps)(void* sums, const void* source, Taps taps, const void* factors, int64_t count);
   /// target[j] = the greatest source[taps.offsets[t] + j]: the first of equals, or the last NaN. Writes whole vectors.
   /// If there are `labels`, laid out as the source is, that element's goes to winners[j]. Negative ones mark padding.
   void (*max_taps)(void* target, void* winners, const void* source, const void* labels, Taps taps, int64_t count);
+
+  // The next two take one window of packed channels, of which there must be a vector's worth.
+
+  /// target[c] = bias[c] + the sum over t of weights[rows[t] * channels + c] * source[taps.offsets[t] + c]
+  void (*sum_channels)(void* target, const void* source, Taps taps, const void* weights, const int64_t* rows,
+                       const void* bias, int64_t channels);
+  /// As max_taps(). If there are `winners`, tap t wins as first_label + label_steps[t].
+  void (*max_channels)(void* target, int64_t* winners, const void* source, Taps taps, int64_t first_label,
+                       const int64_t* label_steps, int64_t channels);
 
   /// Maps the middle axis of a contiguous [outer, input_size, inner]. Computes lines [begin, end) of the
   /// outer * output_size in the target.

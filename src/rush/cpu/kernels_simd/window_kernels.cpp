@@ -58,6 +58,11 @@ void copy_transposed(T* target, int64_t target_stride, const T* source, int64_t 
         V square[V::size];
         RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j)
           square[j] = V::load(source + (column + j) * source_stride + row);
+        // There are too many runs for the processor to follow them all by itself.
+        RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j) {
+          __builtin_prefetch(source + (column + j) * source_stride + row + kBand);
+          __builtin_prefetch(target + (row + j) * target_stride + column + kBand);
+        }
         transpose(square);
         RUSH_UNROLLED_FOR (int i = 0; i < V::size; ++i) square[i].store(target + (row + i) * target_stride + column);
       }
@@ -171,7 +176,8 @@ RUSH_SIMD_INLINE void sum_vectors(T* target, const T* source, Taps taps, int64_t
 
 /// As sum_taps(), with the offsets multiplied by `scale`. It touches nothing past `count`.
 template <class T>
-void sum_rows(T* target, const T* source, Taps taps, int64_t scale, const T* weights, T start, int64_t count) {
+void sum_rows(T* target, const T* source, Taps taps, int64_t scale, const T* weights, T start, int64_t count,
+              const void* const* lookahead = nullptr) {
   using V = Vec<T>;
   if (count < V::size) {
     V sum = start;
@@ -181,8 +187,14 @@ void sum_rows(T* target, const T* source, Taps taps, int64_t scale, const T* wei
     return;
   }
   int64_t j = 0;
-  for (; j + 8 * V::size <= count; j += 8 * V::size)
+  for (; j + 8 * V::size <= count; j += 8 * V::size) {
+    for (int i = 0; lookahead != nullptr && i < 2; ++i) {
+      RUSH_UNROLLED_FOR (int line = 0; line < 8 * kVectorBytes; line += 64) {
+        __builtin_prefetch(static_cast<const char*>(lookahead[i]) + j * sizeof(T) + line, 0, 2);
+      }
+    }
     sum_vectors<8>(target + j, source + j, taps, scale, weights, start);
+  }
   for (; count >= 4 * V::size && count - j > 2 * V::size; j += 4 * V::size) {
     j = at_most(j, count - 4 * V::size);
     sum_vectors<4>(target + j, source + j, taps, scale, weights, start);
@@ -194,9 +206,10 @@ void sum_rows(T* target, const T* source, Taps taps, int64_t scale, const T* wei
 }
 
 template <class T>
-void sum_taps(void* target, const void* source, Taps taps, const void* weights, const void* bias, int64_t count) {
+void sum_taps(void* target, const void* source, Taps taps, const void* weights, const void* bias, int64_t count,
+              const Lookahead& lookahead) {
   sum_rows(static_cast<T*>(target), static_cast<const T*>(source), taps, 1, static_cast<const T*>(weights),
-           bias != nullptr ? *static_cast<const T*>(bias) : T{0}, count);
+           bias != nullptr ? *static_cast<const T*>(bias) : T{0}, count, lookahead);
 }
 
 template <int kTaps, class T>
@@ -235,26 +248,26 @@ void dot_taps(void* sums, const void* data, Taps taps, const void* all_factors, 
 }
 
 template <class T>
-void max_values(T* target, const T* source, Taps taps, int64_t count) {
-  using V = Vec<T>;
-  for (int64_t j = 0; j < count; j += V::size) {
-    V best = V::load(source + taps.offsets[0] + j);
-    Mask<T> has_nan = isnan(best);
-    for (int64_t t = 1; t < taps.count; ++t) {
-      const V value = V::load(source + taps.offsets[t] + j);
-      best = fast_max(value, best);
-      has_nan = has_nan | isnan(value);
-    }
-    select(has_nan, __builtin_nan(""), best).store(target + j);
+RUSH_SIMD_INLINE Vec<T> greatest(const T* source, Taps taps) {
+  Vec<T> best = -__builtin_inf();
+  Mask<T> has_nan = isnan(best);
+  for (int64_t t = 0; t < taps.count; ++t) {
+    const Vec<T> value = Vec<T>::load(source + taps.offsets[t]);
+    best = fast_max(value, best);
+    has_nan = has_nan | isnan(value);
   }
+  return select(has_nan, __builtin_nan(""), best);
 }
 
 template <class T>
 void max_taps(void* target, void* winners, const void* data, const void* labels, Taps taps, int64_t count) {
   using V = Vec<T>;
   const auto* source = static_cast<const T*>(data);
-  if (labels == nullptr) return max_values(static_cast<T*>(target), source, taps, count);
   for (int64_t j = 0; j < count; j += V::size) {
+    if (labels == nullptr) {
+      greatest(source + j, taps).store(static_cast<T*>(target) + j);
+      continue;
+    }
     V best = -__builtin_inf();
     V winner = -1;
     for (int64_t t = 0; t < taps.count; ++t) {
@@ -268,6 +281,54 @@ void max_taps(void* target, void* winners, const void* data, const void* labels,
   }
 }
 
+// Loops over channels
+
+template <class T>
+void sum_channels(void* target, const void* source, Taps taps, const void* weights, const int64_t* rows,
+                  const void* bias, int64_t channels) {
+  using V = Vec<T>;
+  const auto sum = [&]<int kVectors>(int64_t first) {
+    V sums[kVectors];
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) {
+      sums[j] = bias != nullptr ? V::load(static_cast<const T*>(bias) + first + j * V::size) : 0;
+    }
+    for (int64_t t = 0; t < taps.count; ++t) {
+      const T* values = static_cast<const T*>(source) + taps.offsets[t] + first;
+      const T* factors = static_cast<const T*>(weights) + rows[t] * channels + first;
+      RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) {
+        sums[j] = fma(V::load(factors + j * V::size), V::load(values + j * V::size), sums[j]);
+      }
+    }
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[j].store(static_cast<T*>(target) + first + j * V::size);
+  };
+  int64_t c = 0;
+  for (; c + 8 * V::size <= channels; c += 8 * V::size) sum.template operator()<8>(c);
+  for (; c + 2 * V::size <= channels; c += 2 * V::size) sum.template operator()<2>(c);
+  for (; c < channels; c += V::size) sum.template operator()<1>(at_most(c, channels - V::size));
+}
+
+template <class T>
+void max_channels(void* target, int64_t* winners, const void* data, Taps taps, int64_t first_label,
+                  const int64_t* label_steps, int64_t channels) {
+  using V = Vec<T>;
+  const auto* source = static_cast<const T*>(data);
+  for_each_vector(channels, V::size, [&](int64_t c) {
+    if (winners == nullptr) return greatest(source + c, taps).store(static_cast<T*>(target) + c);
+    V best = -__builtin_inf();
+    V winner = taps.count > 0 ? first_label : -1;
+    for (int64_t t = 0; t < taps.count; ++t) {
+      const V value = V::load(source + taps.offsets[t] + c);
+      const Mask<T> wins = value > best || isnan(value);
+      best = select(wins, value, best);
+      winner = select(wins, first_label + label_steps[t], winner);
+    }
+    best.store(static_cast<T*>(target) + c);
+    const auto narrow = __builtin_convertvector(winner.lanes, native::Vector<int32_t, V::size>);
+    const auto wide = __builtin_convertvector(narrow, native::Vector<int64_t, V::size>);
+    std::memcpy(winners + c, &wide, sizeof(wide));
+  });
+}
+
 // Sparse maps
 
 /// A sum that starts at -0 keeps the sign of a lone zero.
@@ -276,20 +337,11 @@ constexpr T empty_sum(int64_t terms) {
   return terms == 0 ? T{0} : -T{0};
 }
 
-/// Maps kRows packed rows at once, which shares the work of reading the map.
-template <int kRows, class T>
-void map_packed_rows(T* target, const T* source, const SparseRows map) {
-  const auto* weights = static_cast<const T*>(map.weights);
-  for (int64_t output = 0; output < map.output_size; ++output) {
-    const int64_t end = map.starts[output + 1];
-    T sums[kRows];
-    RUSH_UNROLLED_FOR (int row = 0; row < kRows; ++row) sums[row] = empty_sum<T>(end - map.starts[output]);
-    for (int64_t i = map.starts[output]; i < end; ++i) {
-      const T* column = source + map.inputs[i];
-      RUSH_UNROLLED_FOR (int row = 0; row < kRows; ++row) sums[row] += weights[i] * column[row * map.input_size];
-    }
-    RUSH_UNROLLED_FOR (int row = 0; row < kRows; ++row) target[row * map.output_size + output] = sums[row];
-  }
+template <class T>
+T sum_elements(const T* source, Taps taps, const T* weights) {
+  T sum = empty_sum<T>(taps.count);
+  for (int64_t t = 0; t < taps.count; ++t) sum += weights[t] * source[taps.offsets[t]];
+  return sum;
 }
 
 template <class T>
@@ -298,19 +350,15 @@ void map_axis(void* target_data, const void* source_data, const SparseRows& map,
   T* target = static_cast<T*>(target_data) + begin * inner;
   const T* source = static_cast<const T*>(source_data) + begin / map.output_size * map.input_size * inner;
   int64_t output = begin % map.output_size;
-  if (inner == 1 && output == 0) {
-    const auto advance = [&](int64_t rows) {
-      begin += rows * map.output_size;
-      target += rows * map.output_size;
-      source += rows * map.input_size;
-    };
-    for (; begin + 8 * map.output_size <= end; advance(8)) map_packed_rows<8>(target, source, map);
-    for (; begin + map.output_size <= end; advance(1)) map_packed_rows<1>(target, source, map);
-  }
   for (; begin < end; ++begin, target += inner) {
     const int64_t first = map.starts[output];
     const Taps taps{map.inputs + first, map.starts[output + 1] - first};
-    sum_rows(target, source, taps, inner, static_cast<const T*>(map.weights) + first, empty_sum<T>(taps.count), inner);
+    const T* weights = static_cast<const T*>(map.weights) + first;
+    if (inner == 1) {
+      *target = sum_elements(source, taps, weights);
+    } else {
+      sum_rows(target, source, taps, inner, weights, empty_sum<T>(taps.count), inner);
+    }
     if (++output < map.output_size) continue;
     output = 0;
     source += map.input_size * inner;
@@ -318,7 +366,8 @@ void map_axis(void* target_data, const void* source_data, const SparseRows& map,
 }
 
 template <class T>
-constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>, sum_taps<T>, dot_taps<T>, max_taps<T>, map_axis<T>};
+constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>, sum_taps<T>,     dot_taps<T>,
+                                 max_taps<T>,      sum_channels<T>, max_channels<T>, map_axis<T>};
 
 }  // namespace
 
