@@ -25,6 +25,16 @@ def noop_context_fn() -> _Contexts:
     return contextlib.nullcontext(), contextlib.nullcontext()
 
 
+def get_device_states(*args: Any) -> tuple[list[int], list[torch.Tensor]]:
+    """The accelerators that the arguments are on, and their generators' states. There are none."""
+    return [], []
+
+
+def set_device_states(devices: list[int], states: list[torch.Tensor], *, device_type: str | None = None) -> None:
+    if devices:
+        raise RuntimeError(f"there are no accelerators, so the states of {devices} cannot be set")
+
+
 def checkpoint(
     function: Callable[..., Any],
     *args: Any,
