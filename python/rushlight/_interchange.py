@@ -69,6 +69,8 @@ def tensor_dlpack_device(tensor: torch.Tensor) -> tuple[int, int]:
 def tensor_to_array(tensor: torch.Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     """`Tensor.__array__`."""
     array = tensor.numpy()
+    if dtype is None and not copy:
+        return array
     if copy is False and dtype is not None and array.dtype != dtype:
         raise ValueError(f"Unable to avoid copy while converting a tensor of {tensor.dtype} to an array of {dtype}")
     return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))

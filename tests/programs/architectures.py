@@ -19,16 +19,15 @@ from pathlib import Path
 
 import numpy as np
 
-WIDTH, HEADS, IMAGE, VOCABULARY = 32, 2, 32, 128
+WIDTH, IMAGE, VOCABULARY = 32, 32, 128
 SMALL = {
     2: """num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers num_decoder_layers depth
-        num_encoder_layers num_experts_per_tok num_conv_pos_embedding_groups""",
-    HEADS: """num_attention_heads num_key_value_heads n_head n_heads num_heads encoder_attention_heads
-        decoder_attention_heads""",
+        num_encoder_layers num_experts_per_tok num_conv_pos_embedding_groups num_attention_heads num_key_value_heads
+        n_head n_heads num_heads encoder_attention_heads decoder_attention_heads""",
     1: "n_group topk_group",
     4: "num_experts num_local_experts n_routed_experts moe_num_experts",
     8: "patch_size",
-    WIDTH // HEADS: "head_dim d_kv d_head kv_channels kv_lora_rank q_lora_rank",
+    WIDTH // 2: "head_dim d_kv d_head kv_channels kv_lora_rank q_lora_rank",
     WIDTH: "hidden_size d_model n_embd dim embed_dim embedding_size word_embed_proj_dim projection_dim emb_dim",
     48: """intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim moe_intermediate_size ffn_hidden_size d_inner
         shared_expert_intermediate_size""",
@@ -49,6 +48,8 @@ def shrunk(settings):
             result[key] = min(value, VOCABULARY - 1)
         elif key in ("layer_types", "mlp_layer_types", "layers_block_type") and isinstance(value, list):
             result[key] = [value[0], value[-1]]
+        elif key == "mrope_section" and isinstance(value, list) and len(value) == 3:
+            result[key] = [2, 3, 3]
         elif key == "depths" and isinstance(value, (list, tuple)):
             result[key] = [1] * len(value)
         elif key == "image_size" and isinstance(value, int):
@@ -122,11 +123,11 @@ def record(names, folder, oracle):
     """Runs each architecture in a process of its own, so that a crash or a hang costs only that one."""
     import torch
     import transformers
-    from transformers import AutoModel, PreTrainedModel  # noqa: F401 (imported once, before the forks)
 
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     torch.set_num_threads(1)
+    evaluate("llama", [0])  # So that the forks find most modules imported.
     for name in names:
         choices = [0, 1] if oracle is None else [read(oracle, name)[0]]
         if (folder / name).exists() or choices == [None]:

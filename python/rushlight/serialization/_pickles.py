@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
 from collections.abc import Callable
@@ -44,6 +45,30 @@ class _TranslatingPickler(pickle._Pickler):
     dispatch: ClassVar[Any] = {**pickle._Pickler.dispatch, FunctionType: save_global}
 
 
+@functools.cache
+def _with_storages(base: Any) -> Any:
+    class Pickler(base):
+        def persistent_id(self, value: object) -> Any:
+            return self.refer(value) if isinstance(value, (TypedStorage, UntypedStorage)) else None
+
+    return Pickler
+
+
+@functools.cache
+def _with_storages_and_our_names(base: Any) -> Any:
+    class Unpickler(base):
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(to_rushlight(module), name)
+
+        def persistent_load(self, reference: Any) -> Any:
+            if reference[0] == "module":  # The legacy format stores a module's class beside its source.
+                return reference[1]
+            record = _parse(reference)
+            return TypedStorage(wrap_storage=self.fetch(record), dtype=record.dtype)
+
+    return Unpickler
+
+
 @dataclass
 class Writer:
     pickle_module: Any
@@ -53,15 +78,12 @@ class Writer:
     def dumps(self, obj: object, *, reference_tail: tuple[None, ...] = ()) -> bytes:
         """Also fills `records`, in the order of first use."""
         needs_translation = self.pickle_module is pickle and not compat.is_installed()
-        base: Any = _TranslatingPickler if needs_translation else self.pickle_module.Pickler
-        refer = self._refer
-
-        class Pickler(base):
-            def persistent_id(self, value: object) -> tuple[Any, ...] | None:
-                return refer(value) + reference_tail if isinstance(value, (TypedStorage, UntypedStorage)) else None
-
         stream = io.BytesIO()
-        Pickler(stream, protocol=self.protocol).dump(obj)
+        pickler = _with_storages(_TranslatingPickler if needs_translation else self.pickle_module.Pickler)(
+            stream, protocol=self.protocol
+        )
+        pickler.refer = lambda storage: self._refer(storage) + reference_tail
+        pickler.dump(obj)
         return stream.getvalue()
 
     def _refer(self, value: TypedStorage | UntypedStorage) -> tuple[Any, ...]:
@@ -88,24 +110,16 @@ class Reader:
     def load(self, stream: IO[bytes], fetch: Callable[[StorageRecord], UntypedStorage]) -> Any:
         """Calls `fetch` once for each storage."""
         storages: dict[str, UntypedStorage] = {}
-        base: Any = WeightsOnlyUnpickler if self.pickle_module is None else self.pickle_module.Unpickler
 
-        class Unpickler(base):
-            def find_class(self, module: str, name: str) -> Any:
-                return super().find_class(to_rushlight(module), name)
+        def fetch_once(record: StorageRecord) -> UntypedStorage:
+            if record.key not in storages:
+                storages[record.key] = fetch(record)
+            return storages[record.key]
 
-            def persistent_load(self, reference: Any) -> Any:
-                if reference[0] == "module":  # The legacy format stores a module's class beside its source.
-                    return reference[1]
-                record = _parse(reference)
-                if record.key not in storages:
-                    storages[record.key] = fetch(record)
-                return TypedStorage(wrap_storage=storages[record.key], dtype=record.dtype)
-
-        try:
-            return Unpickler(stream, **self.options).load()
-        finally:
-            storages.clear()  # The class above is garbage only after a collection, and must not keep the data.
+        base = WeightsOnlyUnpickler if self.pickle_module is None else self.pickle_module.Unpickler
+        unpickler = _with_storages_and_our_names(base)(stream, **self.options)
+        unpickler.fetch = fetch_once
+        return unpickler.load()
 
 
 def _parse(reference: Any) -> StorageRecord:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 import struct
 from collections import Counter, OrderedDict
@@ -55,7 +56,9 @@ def _encode(text: str, encoding: str) -> bytes:
     return text.encode("latin-1")
 
 
-def _allowed() -> dict[str, Any]:
+@functools.lru_cache(maxsize=1)
+def _allowed(added: tuple[SafeGlobal, ...]) -> tuple[dict[str, Any], set[int]]:
+    """By name, and their identities."""
     table = {
         "_codecs.encode": _encode,
         "rushlight.Size": torch.Size,
@@ -66,10 +69,10 @@ def _allowed() -> dict[str, Any]:
     rebuilders = [function for name, function in vars(_utils).items() if name.startswith("_rebuild_")]
     plain = [Counter, OrderedDict, TorchVersion, bytearray, bytes, complex, frozenset, set]
     storages = [UntypedStorage, *LEGACY_CLASSES.values()]
-    for entry in (*rebuilders, torch.serialization._get_layout, *plain, *storages, *_added):
+    for entry in (*rebuilders, torch.serialization._get_layout, *plain, *storages, *added):
         value, name = entry if isinstance(entry, tuple) else (entry, f"{entry.__module__}.{entry.__qualname__}")
         table[to_rushlight(name)] = value
-    return table
+    return table, {id(value) for value in table.values()}
 
 
 def _refusal(cause: str) -> pickle.UnpicklingError:
@@ -86,8 +89,7 @@ class WeightsOnlyUnpickler(pickle._Unpickler):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._by_name = _allowed()
-        self._identities = {id(value) for value in self._by_name.values()}
+        self._by_name, self._identities = _allowed(tuple(_added))
 
     def find_class(self, module: str, name: str) -> Any:
         full_name = f"{'builtins' if module == '__builtin__' else module}.{name}"
