@@ -22,7 +22,7 @@
   accepts: reversed
   derivative:
     self: "accumulate ? grad : index_put(grad, indices, zeros(IntSpan(), grad.options()))"
-    values: index(grad, indices)
+    values: "grad.is_meta() ? empty(values.sizes(), grad.options()) : index(grad, indices)"
     indices: none
 
 - func: _put_by_positions_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate) -> Tensor(a!)
@@ -188,7 +188,7 @@
   contiguous: self, source
   derivative:
     self: masked_fill(grad, mask, Scalar(0))
-    source: view(pad_corner(masked_select(grad, mask), {source.numel()}), source.sizes())
+    source: "grad.is_meta() ? empty(source.sizes(), grad.options()) : view(pad_corner(masked_select(grad, mask), {source.numel()}), source.sizes())"
 
 - func: masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
   variants: function, method

@@ -219,7 +219,7 @@ bool ParsedArguments::assign(const Operator& op, int64_t position, PyObject* obj
 
 bool ParsedArguments::assign_out(const Operator& op, PyObject* out) {
   if (op.variant != Variant::Out) return refuse("got an unexpected keyword argument 'out'");
-  if (op.return_count == 1) return assign(op, op.first_out_argument(), out);
+  if (op.return_count <= 1) return assign(op, static_cast<int>(op.arguments.size()) - 1, out);
   if ((!PyTuple_Check(out) && !PyList_Check(out)) || items_of(out).size() != op.return_count) {
     return refuse("argument 'out' must be tuple of {} Tensors", op.return_count);
   }

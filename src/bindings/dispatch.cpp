@@ -86,7 +86,10 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
   int64_t needed = 0;  // Trailing arguments that have their default value are left out.
   for (int64_t position = 0; position < op.arguments.size(); ++position) {
     const Argument& argument = op.arguments[position];
-    const nb::object object = to_python(arguments[position], argument.type);
+    // A wrapped number goes as a number only where the operator would take it back as one.
+    const bool stays_tensor = position == 0 && arguments[0].is_tensor() && !argument.takes_number;
+    const nb::object object =
+        stays_tensor ? nb::steal(wrap(arguments[0].tensor())) : to_python(arguments[position], argument.type);
     if (!argument.is_keyword_only) args.append(object);
     if (is_default(argument, object)) continue;
     if (argument.is_keyword_only) {
