@@ -45,6 +45,15 @@ using RunLoop = void (*)(Run);
 
 template <bool kWrites, size_t kBytes>
 void copy_small_slices(Run run) {
+  if (!kWrites && run.value_stride == kBytes && run.position_stride == sizeof(int64_t) && run.indexed_stride == 0) {
+    // A gather from one row is mostly loop overhead, unless the strides are constants.
+    const auto* positions = reinterpret_cast<const int64_t*>(run.positions);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < run.count; ++i) {
+      std::memcpy(run.values + i * kBytes, run.indexed + positions[i] * run.step, kBytes);
+    }
+    return;
+  }
   for (int64_t i = 0; i < run.count; ++i) {
     char* indexed = run.indexed_slice(i);
     char* value = run.value_slice(i);
@@ -222,12 +231,18 @@ bool all_below(const Tensor& positions, int64_t size) {
   std::atomic<bool> any_outside = false;
   const auto scan = [&](const void* data, int64_t stride, int64_t count) {
     // The sign bit is set if a position is negative or past the last.
-    uint64_t signs = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const uint64_t position = *reinterpret_cast<const uint64_t*>(static_cast<const char*>(data) + i * stride);
-      signs |= position | (size - 1 - position);
+    using Pair = uint64_t __attribute__((vector_size(16), aligned(8), may_alias));
+    const uint64_t last = size - 1;
+    Pair signs = {};
+    int64_t i = 0;
+    for (const auto* pairs = static_cast<const Pair*>(data); stride == sizeof(int64_t) && i + 4 <= count; i += 4) {
+      signs |= pairs[i / 2] | (last - pairs[i / 2]) | pairs[i / 2 + 1] | (last - pairs[i / 2 + 1]);
     }
-    if (static_cast<int64_t>(signs) < 0) any_outside.store(true, std::memory_order_relaxed);
+    for (; i < count; ++i) {
+      const uint64_t position = *reinterpret_cast<const uint64_t*>(static_cast<const char*>(data) + i * stride);
+      signs |= position | (last - position);
+    }
+    if (static_cast<int64_t>(signs[0] | signs[1]) < 0) any_outside.store(true, std::memory_order_relaxed);
   };
   if (positions.is_contiguous() && positions.numel() <= kGrain) {
     scan(positions.data(), sizeof(int64_t), positions.numel());
