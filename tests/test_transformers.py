@@ -20,12 +20,12 @@ def needs(*packages):
     return pytest.mark.skipif(bool(missing), reason=f"needs {missing}")
 
 
-def run(program, folder, *, launcher=("-m", "rushlight", "run")):
+def run(program, folder, *arguments, launcher=("-m", "rushlight", "run")):
     folder.mkdir(exist_ok=True)
     environment = {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(Path(rushlight.__file__).parents[1])}
-    command = [sys.executable, *launcher, PROGRAMS / program]
+    command = [sys.executable, *launcher, PROGRAMS / program, *arguments]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -56,3 +56,10 @@ def test_models_built_from_a_seed_give_pytorchs_results(results, tmp_path):
     for model, stages in json.loads(run("language_models.py", tmp_path, launcher=())).items():
         assert results[model]["built"]["padded"] == stages["built"]["padded"]
         np.testing.assert_allclose(results[model]["built"]["logits"], stages["built"]["logits"], atol=1e-4)
+
+
+@needs("transformers", "torch")
+def test_some_architectures_give_pytorchs_outputs_and_gradients(tmp_path):
+    names = "bert", "mixtral", "resnet", "t5", "vit"
+    report = run("architectures.py", tmp_path, *names, launcher=())
+    assert report.endswith("5 run on PyTorch, 5 agree\n")
