@@ -102,6 +102,14 @@ def test_whole_modules_and_plain_values_cross_in_both_directions(pytorch):
         assert reader.load(saved(values, library=writer)) == expected
 
 
+def test_a_generator_carries_on_in_the_other_library(pytorch):
+    for writer, reader in (torch, pytorch), (pytorch, torch):
+        generator = writer.Generator().manual_seed(5)
+        writer.rand(3, generator=generator)
+        loaded = reader.load(saved(generator, library=writer), weights_only=False)
+        assert reader.rand(2, generator=loaded).tolist() == writer.rand(2, generator=generator).tolist()
+
+
 @pytest.mark.parametrize("mmap", [False, True])
 def test_a_checkpoint_that_pytorch_wrote_loads(mmap):
     """The file holds `assortment(torch)`, saved by PyTorch 2.13."""

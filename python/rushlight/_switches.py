@@ -48,6 +48,7 @@ vars(_C).update(
     _DisableTorchDispatch=no_dispatch,
     _AutoDispatchBelowAutograd=below_autograd,
     _TensorMeta=type,
+    _VariableFunctionsClass=_C._VariableFunctions,  # Where PyTorch's pickles look for an operator.
     _get_tracing_state=lambda: None,
     _log_api_usage_once=lambda event: None,
     TensorBase=_C.Tensor,

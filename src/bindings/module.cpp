@@ -88,10 +88,14 @@ void bind_generator(nb::module_& module) {
              self.p->set_state(state);
              return nb::borrow(self.h);
            })
-      .def("__getstate__", [](const Generator& self) { return nb::make_tuple(self.state()); })
-      .def("__setstate__", [](Generator* self, const nb::tuple& state) {
-        (new (self) Generator())->set_state(nb::cast<Tensor>(state[0]));
-      });
+      .def("__reduce__",
+           [](const Generator& self) {  // As in PyTorch's files. The None is a GPU generator's offset.
+             return nb::make_tuple(nb::type<Generator>(), nb::make_tuple(kCPU),
+                                   nb::make_tuple(self.initial_seed(), nb::none(), self.state()));
+           })
+      .def("_restore", [](Generator& self, const nb::tuple& state) { self.set_state(nb::cast<Tensor>(state[2])); });
+  // Under its real name, nanobind would take this for a constructor.
+  nb::type<Generator>().attr("__setstate__") = nb::type<Generator>().attr("_restore");
   module.attr("default_generator") = nb::cast(default_generator(), nb::rv_policy::reference);
 }
 
