@@ -39,6 +39,12 @@ def test_legacy_constructors_take_sizes_or_data():
         torch.FloatTensor(3.5)
 
 
+def test_legacy_constructors_ignore_the_default_device():
+    with torch.device("meta"):
+        assert torch.Tensor([1.0]).is_cpu
+        assert torch.Tensor(2).is_cpu
+
+
 def test_isinstance_looks_at_dtype_and_device():
     tensor = torch.ones(1)
     assert isinstance(tensor, torch.FloatTensor)

@@ -63,6 +63,7 @@ def define(name: str, module: str = "rushlight") -> tensortype:
 
 def construct(dtype: torch.dtype, device: Any, args: tuple[Any, ...]) -> torch.Tensor:
     """Numbers are sizes, a sequence is data, and a tensor or a storage is shared."""
+    device = "cpu" if device is None else device  # The default device does not apply.
     if len(args) != 1 or isinstance(args[0], (int, torch.Size)):
         sizes = args[0] if args and isinstance(args[0], torch.Size) else args or (0,)
         return torch.empty(sizes, dtype=dtype, device=device)
