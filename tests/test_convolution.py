@@ -135,11 +135,29 @@ def test_wide_3x3_convolutions_are_exact_too(seed):
         np.testing.assert_array_equal(single, double)
 
 
+@pytest.mark.parametrize(
+    ("shape", "weight_shape", "stride", "padding", "groups"),
+    [
+        ((1, 16, 171, 160), (16, 16, 3, 3), [1, 1], [1, 1], 1),
+        ((2, 2, 401, 300), (2, 1, 3, 2), [1, 1], [90, 0], 2),
+        ((1, 2, 200001), (30, 2, 4), [3], [2], 1),
+    ],
+)
+def test_images_that_are_cut_into_bands_have_no_seams(shape, weight_shape, stride, padding, groups):
+    torch.manual_seed(0)
+    x, weight = (torch.randint(-3, 4, sizes).float().requires_grad_() for sizes in (shape, weight_shape))
+    out = getattr(F, f"conv{len(stride)}d")(x, weight, None, stride, padding, 1, groups)
+    out.backward(out.detach())
+    expected, x_grad, _ = reference(array(x), array(weight), array(out), stride, padding, [1] * len(stride), groups)
+    np.testing.assert_array_equal(array(out), expected)
+    np.testing.assert_array_equal(array(x.grad), x_grad)
+
+
 @pytest.mark.parametrize("special", [np.inf, np.nan, 2.0**127])
 def test_an_extreme_pixel_reaches_only_its_own_windows(special):
-    x, weight = torch.zeros(1, 16, 12, 12), torch.ones(16, 16, 3, 3, requires_grad=True)
+    x, weight = torch.zeros(1, 16, 20, 20), torch.ones(16, 16, 3, 3, requires_grad=True)
     x[0, 0, 5, 6] = special
-    expected = np.zeros((1, 16, 12, 12), np.float32)
+    expected = np.zeros((1, 16, 20, 20), np.float32)
     expected[..., 4:7, 5:8] = special
     out = F.conv2d(x, weight, padding=1)
     out.backward(torch.ones_like(out))

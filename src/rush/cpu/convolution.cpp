@@ -59,6 +59,22 @@ void correlate_phases(const Correlation& pass, const Volume& weight, const char*
   }
 }
 
+void correlate_transposed(const Correlation& pass, Volume weight, const char* bias) {
+  const int64_t inputs = weight.sizes[0];
+  const int64_t bytes = inputs * weight.channels() * weight.positions() * weight.itemsize;
+  const Scratch<char> filters(bytes);
+  std::optional<Scratch<char>> turned;
+  if (pass.inputs_per_group() >= 8) {
+    // After one large transpose, each phase copies whole runs of input channels.
+    const int64_t row = weight.sizes[4] * inputs;
+    const Volume inputs_last = weight.relaid(turned.emplace(bytes).data(),
+                                             {1, weight.positions() * inputs, weight.sizes[3] * row, row, inputs});
+    copy_volume(inputs_last, weight);
+    weight = inputs_last;
+  }
+  correlate_phases(pass, weight, bias, 0, filters.data());
+}
+
 void convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, IntSpan stride, IntSpan padding,
               IntSpan dilation, bool transposed, int64_t groups, const Tensor& out) {
   if (is_integer(out.dtype()) && out.dtype() != DType::Int64) {
@@ -72,10 +88,7 @@ void convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, Int
   const Correlation pass{out.dtype(), Volume::reading(input, rank), Volume::writing(out, rank),
                          make_windows(rank, weight.sizes().last(rank), stride, padding, dilation), groups};
   const char* biases = bias.defined() ? bias.data<char>() : nullptr;
-  if (transposed) {
-    const Scratch<char> filters(weight.numel() * weight.itemsize());
-    return correlate_phases(pass, Volume::reading(weight, rank), biases, 0, filters.data());
-  }
+  if (transposed) return correlate_transposed(pass, Volume::reading(weight, rank), biases);
   if (weight.is_contiguous()) return correlate(pass, {weight.data<char>(), biases});
   const MemoryFormat format = weight.layout().suggested_format();
   const Tensor packed = contiguous(weight, format);

@@ -16,13 +16,13 @@ namespace rush::cpu {
 namespace {
 
 constexpr double kZero = 0;
+constexpr int64_t kWideEnough = 256;  // In columns of a product.
 constexpr int64_t kMostPartialSums = 1 << 20;
 /// A vector unit does about this many multiply-adds in the time of one of parallel_for()'s cheap operations.
 constexpr int64_t kMultipliesPerOperation = 4;
 
 /// Small images are joined, so that the product is wide enough to pay for reading the weights.
 int64_t images_per_chunk(const Volume& output) {
-  constexpr int64_t kWideEnough = 256;
   if (output.positions() >= kWideEnough) return 1;
   return divide_up(output.images(), divide_up(output.images(), 2 * kWideEnough / output.positions()));
 }
@@ -57,7 +57,8 @@ void fill_with_bias(const Volume& output, const char* bias) {
   copy_volume(output, bias != nullptr ? output.relaid(bias, {0, 1, 0, 0, 0}) : Volume::repeating(&kZero, output));
 }
 
-/// A 1x1 filter over evenly spaced positions is a plain matrix product. Returns false for any other.
+/// A 1x1 filter over evenly spaced positions is a plain matrix product. Returns false for any other, and for small
+/// images that are better joined.
 bool try_pointwise(const Correlation& pass, const Filters& filters) {
   const Volume& input = pass.input;
   const Volume& output = pass.output;
@@ -87,13 +88,14 @@ bool try_pointwise(const Correlation& pass, const Filters& filters) {
       output.strides[0] == product.n * product.c.column_stride) {
     product.n *= std::exchange(product.batches, 1);
   }
+  if (product.batches > 1 && product.n < kWideEnough / 2) return false;
   gemm(product);
   return true;
 }
 
 /// What gemm() does for floats, with sums that wrap.
-void multiply_integers(const Gemm& product, FunctionRef<const char*(int64_t)> group_grid, const Offsets& rows,
-                       const Offsets& columns) {
+void multiply_integers(const Gemm& product, FunctionRef<const char*(int64_t)> group_grid, IntSpan rows,
+                       IntSpan columns) {
   const auto* weights = static_cast<const uint64_t*>(product.a.data);
   const auto* bias = static_cast<const uint64_t*>(product.addend.data);
   for (int64_t channel = 0; channel < product.batches * product.m; ++channel, weights += product.k) {
@@ -111,7 +113,7 @@ void correlate_by_products(const Correlation& pass, const Filters& filters) {
   const int64_t chunk = images_per_chunk(pass.output);
   const Patches patches(pass.input.slice(0, 0, chunk), pass.output, pass.windows);
   const Offsets rows = patches.filter_offsets(pass.inputs_per_group(), filters.taps_first);
-  const Offsets columns = patches.position_offsets();
+  const Positions columns(patches);
   const int64_t m = pass.outputs_per_group();
   const int64_t k = pass.filter_size();
   const int64_t group_stride = pass.inputs_per_group() * patches.channel_stride();
@@ -186,9 +188,6 @@ void correlate_channel_vectors(const Correlation& pass, const Filters& filters) 
 }
 
 void correlate_depthwise(const Correlation& pass, const Filters& filters) {
-  if (pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output)) {
-    return correlate_channel_vectors(pass, filters);
-  }
   const Sweeps sweeps(pass);
   const int64_t size = pass.input.itemsize;
   const int64_t multiplier = pass.outputs_per_group();
@@ -209,6 +208,40 @@ void correlate_depthwise(const Correlation& pass, const Filters& filters) {
                  {input.at((sweeps.block + i / multiplier) * input.strides[1]), output.at(i * output.strides[1])});
       }
       copy_volume(output, sweeps.patches.swept(results.data(), output));
+    }
+  });
+}
+
+void correlate_on_grid(const Correlation& pass, const Filters& filters) {
+  if (is_depthwise(pass)) return correlate_depthwise(pass, filters);
+  if (!suits_winograd(pass) || !correlate_by_winograd(pass, filters)) correlate_by_products(pass, filters);
+}
+
+/// Cuts large images into bands, whose grids stay in the cache.
+void correlate_in_bands(const Correlation& pass, const Filters& filters) {
+  constexpr int64_t kBandElements = 1 << 18;
+  constexpr int64_t kLeastPositions = 2048;
+  const Volume& output = pass.output;
+  const int64_t channels = is_depthwise(pass) ? 8 : pass.input.channels() + output.channels();
+  const int64_t wanted = output.positions() / std::max(kBandElements / channels, kLeastPositions);
+  const int axis = output.sizes[2] > 1 ? 0 : output.sizes[3] > 1 ? 1 : 2;
+  const Window& window = pass.windows[axis];
+  const int64_t size = output.sizes[2 + axis];
+  // Bands overlap in the input, so they must be thick beside the window.
+  const int64_t bands = std::min(wanted, size / (4 * divide_up(window.span(), window.stride)));
+  if (bands < 3) return correlate_on_grid(pass, filters);
+
+  const int64_t thickness = 2 * divide_up(size, 2 * bands);
+  const int64_t multiplies = output.images() * output.channels() * output.positions() / bands * pass.filter_size();
+  share_tasks(divide_up(size, thickness), multiplies, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * thickness; first < end * thickness; first += thickness) {
+      Correlation band = pass;
+      band.output = output.slice(2 + axis, first, thickness);
+      const int64_t start = first * window.stride - window.padding;
+      const int64_t skipped = std::clamp<int64_t>(start, 0, pass.input.sizes[2 + axis] - 1);
+      band.input = pass.input.slice(2 + axis, skipped, thickness * window.stride + window.span());
+      band.windows[axis].padding = skipped - start;
+      correlate_on_grid(band, filters);
     }
   });
 }
@@ -245,7 +278,7 @@ void sum_gradient_by_products(const Correlation& pass, char* sums) {
   const int64_t chunks = divide_up(pass.input.images(), chunk);
   // The sum runs over positions here, so the channels are what a vector holds.
   const Patches patches(pass.input.slice(0, 0, chunk), pass.output, pass.windows, Patches::Order::ChannelsLast);
-  const Offsets rows = patches.position_offsets();
+  const Positions rows(patches);
   const Offsets columns = patches.filter_offsets(pass.inputs_per_group(), true);
   const int64_t m = pass.outputs_per_group();
   const int64_t n = pass.filter_size();
@@ -307,17 +340,19 @@ void PartialSums::add_up() const {
 
 void correlate(const Correlation& pass, const Filters& filters) {
   if (pass.filter_size() == 0) return fill_with_bias(pass.output, filters.bias);
-  if (is_depthwise(pass)) return correlate_depthwise(pass, filters);
-  if (suits_winograd(pass) && correlate_by_winograd(pass, filters)) return;
-  if (!try_pointwise(pass, filters)) correlate_by_products(pass, filters);
+  if (is_depthwise(pass) && pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output)) {
+    return correlate_channel_vectors(pass, filters);
+  }
+  if (!try_pointwise(pass, filters)) correlate_in_bands(pass, filters);
 }
 
 void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
-  if (pass.output.images() == 0) return fill_with_bias(gradient, nullptr);
+  if (pass.output.images() * pass.output.positions() == 0 || pass.input.positions() == 0)
+    return fill_with_bias(gradient, nullptr);
   const Scratch<char> sums(gradient.images() * pass.filter_size() * gradient.itemsize);
   if (is_depthwise(pass)) {
     sum_depthwise_gradient(pass, sums.data());
-  } else if (!suits_winograd(pass) || !sum_gradient_by_winograd(pass, sums.data())) {
+  } else if (!suits_winograd_gradient(pass) || !sum_gradient_by_winograd(pass, sums.data())) {
     sum_gradient_by_products(pass, sums.data());
   }
   const int64_t row = gradient.sizes[4] * gradient.channels();

@@ -54,10 +54,6 @@ void subdivide(Offsets& offsets, int64_t count, const Step& step) {
   }
 }
 
-void subdivide_evenly(Offsets& offsets, int64_t count, int64_t stride) {
-  if (count != 1) subdivide(offsets, count, [stride](int64_t index) { return index * stride; });
-}
-
 }  // namespace
 
 Volume Volume::of(const Tensor& tensor, const void* data, int64_t rank) {
@@ -152,23 +148,31 @@ Patches::Patches(const Volume& input, const Volume& output, const Windows& windo
   }
 }
 
-Offsets Patches::position_offsets() const {
-  Offsets offsets{0};
-  offsets.reserve(sizes_[0] * axes_[0].outputs * axes_[1].outputs * axes_[2].outputs);
-  subdivide_evenly(offsets, sizes_[0], image_stride());
-  for (int d = 0; d < 3; ++d) subdivide_evenly(offsets, axes_[d].outputs, axes_[d].advance * strides_[2 + d]);
-  return offsets;
-}
-
 Offsets Patches::filter_offsets(int64_t channels, bool taps_first) const {
   Offsets offsets = taps_first ? tap_offsets_ : Offsets{0};
-  subdivide_evenly(offsets, channels, channel_stride());
+  subdivide(offsets, channels, [stride = channel_stride()](int64_t channel) { return channel * stride; });
   if (!taps_first) subdivide(offsets, tap_offsets_.size(), [taps = tap_offsets_.data()](int64_t t) { return taps[t]; });
   return offsets;
 }
 
 int64_t Patches::sweep_length() const {
   return (axes_[0].outputs - 1) * strides_[2] + (axes_[1].outputs - 1) * strides_[3] + axes_[2].outputs;
+}
+
+Positions::Positions(const Patches& patches)
+    : size_(patches.sizes_[0] * patches.axes_[0].outputs * patches.axes_[1].outputs * patches.axes_[2].outputs),
+      offsets_(size_) {
+  int64_t* offsets = offsets_.data();
+  int64_t filled = 1;
+  offsets[0] = 0;
+  const auto repeat = [&](int64_t times, int64_t step) {
+    for (int64_t i = 1, count = filled; i < times; ++i) {
+      for (int64_t j = 0; j < count; ++j) offsets[i * count + j] = offsets[j] + i * step;
+    }
+    filled *= times;
+  };
+  for (int d = 2; d >= 0; --d) repeat(patches.axes_[d].outputs, patches.axes_[d].advance * patches.strides_[2 + d]);
+  repeat(patches.sizes_[0], patches.image_stride());
 }
 
 Grid::Grid(const Patches& patches, std::optional<double> padding)

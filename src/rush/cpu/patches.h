@@ -70,8 +70,6 @@ class Patches {
   int64_t channel_stride() const { return strides_[1]; }
   /// In row-major order of the taps.
   const Offsets& tap_offsets() const { return tap_offsets_; }
-  /// For each image and output position.
-  Offsets position_offsets() const;
   /// For each channel and tap, or for each tap and channel.
   Offsets filter_offsets(int64_t channels, bool taps_first) const;
 
@@ -83,6 +81,7 @@ class Patches {
 
  private:
   friend class Grid;
+  friend class Positions;
 
   struct Axis {
     int64_t outputs;
@@ -100,6 +99,19 @@ class Patches {
   int64_t itemsize_;
   int64_t size_;
   Offsets tap_offsets_;
+};
+
+/// The offset in a grid of each image and output position.
+class Positions {
+ public:
+  explicit Positions(const Patches& patches);
+
+  const int64_t* data() const { return offsets_.data(); }
+  int64_t size() const { return size_; }
+
+ private:
+  int64_t size_;
+  Scratch<int64_t> offsets_;
 };
 
 /// One thread's memory for a grid.

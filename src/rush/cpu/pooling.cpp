@@ -224,6 +224,10 @@ void max_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
 
 void scatter_planes_kernel(const Tensor& self, const Tensor& indices, IntSpan output_size, bool accumulate,
                            const Tensor& out) {
+  if (self.numel() == 0) {
+    zero_(out);
+    return;
+  }
   const int64_t rank = output_size.size();
   const Tensor values = with_even_positions(self, rank);
   const Tensor places = with_even_positions(indices, rank);

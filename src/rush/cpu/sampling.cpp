@@ -63,9 +63,22 @@ class AxisSampler {
     }
   }
 
+  /// The common case: a plain linear interpolation between two elements, which no padding affects.
+  struct Between {
+    int64_t offset;
+    int64_t stride;
+    T fraction;
+  };
+  std::optional<Between> locate_inside(T coordinate) const {
+    const T position = position_of(coordinate);
+    if (taps_ != 2 || order_ != 0 || !(position >= 0 && position < static_cast<T>(size_ - 1))) return std::nullopt;
+    const auto left = static_cast<int64_t>(position);
+    return Between{left * stride_, stride_, position - static_cast<T>(left)};
+  }
+
   Footprint<T, 4> locate(T coordinate) const {
     Footprint<T, 4> footprint;
-    T position = (coordinate + 1) * (span_ / 2) + low_;
+    T position = position_of(coordinate);
     T factor = 1;
     if (mode_ != SamplerMode::Bicubic && padding_ != SamplerPadding::Zeros) {
       const int slope = bring_inside(position);
@@ -94,6 +107,8 @@ class AxisSampler {
   }
 
  private:
+  T position_of(T coordinate) const { return (coordinate + 1) * (span_ / 2) + low_; }
+
   /// Returns the slope of the move. NaN goes to the first element.
   int bring_inside(T& position) const {
     int slope = 1;
@@ -139,6 +154,7 @@ class GridSampler {
     const int64_t count = std::min(kBlock, points_ - first);
     const T* point = coordinates_ + (image * points_ + first) * rank_;
     for (int64_t p = 0; p < count; ++p, point += rank_) {
+      if (rank_ == 2 && locate_inside(block[p], point)) continue;
       const Footprint<T, 4> x = axes_[0].locate(point[0]);
       const Footprint<T, 4> y = axes_[1].locate(point[1]);
       const Footprint<T, 4> z = rank_ == 3 ? axes_[2].locate(point[2]) : Footprint<T, 4>{1, {0}, {1}};
@@ -155,6 +171,18 @@ class GridSampler {
   }
 
  private:
+  bool locate_inside(Footprint<T, 16>& footprint, const T* point) const {
+    const auto x = axes_[0].locate_inside(point[0]);
+    const auto y = axes_[1].locate_inside(point[1]);
+    if (!x || !y) return false;
+    footprint.count = 0;
+    footprint.add(y->offset + x->offset, (1 - y->fraction) * (1 - x->fraction));
+    footprint.add(y->offset + x->offset + x->stride, (1 - y->fraction) * x->fraction);
+    footprint.add(y->offset + y->stride + x->offset, y->fraction * (1 - x->fraction));
+    footprint.add(y->offset + y->stride + x->offset + x->stride, y->fraction * x->fraction);
+    return true;
+  }
+
   const T* coordinates_;
   int64_t rank_;
   int64_t points_;
@@ -180,26 +208,25 @@ void read_channels(T* samples, int64_t samples_stride, const T* planes, int64_t 
 template <class T>
 void sample(const Volume& input, const GridSampler<T>& sampler, T* out) {
   constexpr int64_t kBlock = GridSampler<T>::kBlock;
+  constexpr std::array kReaders{read_channels<1, T>, read_channels<2, T>, read_channels<3, T>, read_channels<4, T>};
   const int64_t points = sampler.points();
+  const int64_t channels = input.channels();
   const int64_t blocks = divide_up(points, kBlock);
-  parallel_for(input.images() * blocks, grain_for(kBlock * (40 + 4 * input.channels())),
-               [&](int64_t begin, int64_t end) {
-                 typename GridSampler<T>::Block block;
-                 for (int64_t task = begin; task < end; ++task) {
-                   const int64_t image = task / blocks;
-                   const int64_t first = task % blocks * kBlock;
-                   const int64_t count = sampler.locate(block, image, first);
-                   for (int64_t channel = 0; channel < input.channels();) {
-                     const bool has_four = channel + 4 <= input.channels();
-                     const auto* planes =
-                         reinterpret_cast<const T*>(input.at(image * input.strides[0] + channel * input.strides[1]));
-                     (has_four ? read_channels<4, T>
-                               : read_channels<1, T>)(out + (image * input.channels() + channel) * points + first,
-                                                      points, planes, input.strides[1], block.data(), count);
-                     channel += has_four ? 4 : 1;
-                   }
-                 }
-               });
+  const int64_t grain = grain_for(kBlock * (40 + 4 * channels));
+  parallel_for(input.images() * blocks, grain, [&](int64_t begin, int64_t end) {
+    typename GridSampler<T>::Block block;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t image = task / blocks;
+      const int64_t first = task % blocks * kBlock;
+      const int64_t count = sampler.locate(block, image, first);
+      for (int64_t channel = 0; channel < channels; channel += 4) {
+        const char* planes = input.at(image * input.strides[0] + channel * input.strides[1]);
+        const auto read = kReaders[std::min<int64_t>(channels - channel, 4) - 1];
+        read(out + (image * channels + channel) * points + first, points, reinterpret_cast<const T*>(planes),
+             input.strides[1], block.data(), count);
+      }
+    }
+  });
 }
 
 /// A plane belongs to one task, so its sums are always made in the same order.

@@ -55,15 +55,14 @@ Volume tiles_of(Volume output) {
 /// A chunk of images, as channels-last squares that start at every second row and column.
 struct Tiling {
   Tiling(const Volume& chunk, const Correlation& pass, const Windows& windows)
-      : patches(chunk, tiles_of(pass.output), windows, Patches::Order::ChannelsLast),
-        starts(patches.position_offsets()) {}
+      : patches(chunk, tiles_of(pass.output), windows, Patches::Order::ChannelsLast), starts(patches) {}
 
   Squares squares(const Grid& grid, int64_t first, int64_t channel) const {
     return {reinterpret_cast<float*>(grid.at(channel)), patches.tap_offsets().data(), 0, starts.data() + first};
   }
 
   Patches patches;
-  Offsets starts;
+  Positions starts;
 };
 
 struct Plan {
@@ -122,7 +121,11 @@ bool suits_winograd(const Correlation& pass) {
   }
   const int64_t tiles = tiles_of(pass.output).positions();
   return pass.input.channels() % kChannelUnit == 0 && pass.output.channels() % kChannelUnit == 0 &&
-         pass.output.images() * tiles >= 16 && pass.output.positions() >= 3 * tiles;
+         pass.output.images() * tiles >= 24 && pass.output.positions() >= 3 * tiles;
+}
+
+bool suits_winograd_gradient(const Correlation& pass) {
+  return suits_winograd(pass) && pass.output.images() * tiles_of(pass.output).positions() >= 96;
 }
 
 bool correlate_by_winograd(const Correlation& pass, const Filters& filters) {

@@ -11,8 +11,9 @@
 
 namespace rush::cpu {
 
-/// Depends on the shapes alone.
+// These depend on the shapes alone. It takes some dozens of tiles to pay for transforming the filters.
 bool suits_winograd(const Correlation& pass);
+bool suits_winograd_gradient(const Correlation& pass);
 
 bool correlate_by_winograd(const Correlation& pass, const Filters& filters);
 /// Fills `sums` with packed filters, taps first.
