@@ -319,9 +319,16 @@ void multiply_packed(const Gemm& product, const Upcoming& upcoming) {
 
 // Products with few rows, which read b once and where it lies
 
-/// Adds each vector's lanes to one of four consecutive totals.
+// Note [Streams]
+// These wait for memory, so the lines of b that are read together are taken from far apart. Each is then the head of
+// one long run, which the processor fetches ahead by itself. Four neighbouring columns of 768 floats were read at
+// 10.6 GB/s by a Zen 3 core, and four that lay a quarter of the matrix apart at 16.5.
+template <class S>
+constexpr int64_t kStreamLead = 4 * kCacheLine / sizeof(S);
+
+/// Adds each vector's lanes to one of four totals.
 template <class T>
-RUSH_SIMD_INLINE void add_lane_sums(T* totals, const Vec<T> (&sums)[kDotColumns]) {
+RUSH_SIMD_INLINE void add_lane_sums(T* totals, int64_t spacing, const Vec<T> (&sums)[kDotColumns]) {
   using V = Vec<T>;
   using shuffles::apply;
   using shuffles::SwapLanes;
@@ -330,15 +337,12 @@ RUSH_SIMD_INLINE void add_lane_sums(T* totals, const Vec<T> (&sums)[kDotColumns]
   const V low = pair(sums[0], sums[1]);
   const V high = pair(sums[2], sums[3]);
   if constexpr (V::size == 2) {
-    (V::load(totals) + low).store(totals);
-    (V::load(totals + 2) + high).store(totals + 2);
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) totals[j * spacing] += (j < 2 ? low : high)[j % 2];
   } else {
     V all = apply<ZipBlocks<2, 0>>(low, high) + apply<ZipBlocks<2, 1>>(low, high);
     if constexpr (V::size > 8) all += apply<SwapLanes<8>>(all, all);
     if constexpr (V::size > 4) all += apply<SwapLanes<4>>(all, all);
-    using Quad = native::Vector<T, 4>;
-    const Quad total = native::load<Quad>(totals) + __builtin_shufflevector(all.lanes, all.lanes, 0, 1, 2, 3);
-    std::memcpy(totals, &total, sizeof(total));
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) totals[j * spacing] += all[j];
   }
 }
 
@@ -348,7 +352,8 @@ template <class S, int kRows>
 void add_dot_tile(const ThinProduct& product, const Compute<S>* a, const S* b, Compute<S>* totals) {
   using V = VecFor<S>;
   const int64_t a_stride = product.a.row_stride;
-  const int64_t b_stride = product.b.column_stride;
+  const int64_t spacing = product.n / kDotColumns;
+  const int64_t b_stride = spacing * product.b.column_stride;
   V sums[kRows][kDotColumns];
   RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
     RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) sums[i][j] = 0;
@@ -363,11 +368,11 @@ void add_dot_tile(const ThinProduct& product, const Compute<S>* a, const S* b, C
   };
   int64_t left = product.k;
   for (; left >= V::size; left -= V::size, a += V::size, b += V::size) {
-    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) __builtin_prefetch(b + (kDotColumns + j) * b_stride);
+    RUSH_UNROLLED_FOR (int j = 0; j < kDotColumns; ++j) __builtin_prefetch(b + j * b_stride + kStreamLead<S>);
     add([](const auto* source) { return V::load(source); });
   }
   if (left > 0) add([left](const auto* source) { return V::load(source, left); });
-  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) add_lane_sums(totals + i * product.sums.row_stride, sums[i]);
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) add_lane_sums(totals + i * product.sums.row_stride, spacing, sums[i]);
 }
 
 template <class S>
@@ -394,15 +399,14 @@ void add_dot_products(const ThinProduct& product) {
   const auto* b = static_cast<const S*>(product.b.data);
   auto* sums = static_cast<T*>(product.sums.data);
   const int64_t b_stride = product.b.column_stride;
-  int64_t column = 0;
-  for (; column + kDotColumns <= product.n; column += kDotColumns) {
+  for (int64_t column = 0; column < product.n / kDotColumns; ++column) {
     for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
       rows = strip_height(product.m - row, kDotRows);
       kTiles[rows - 1](product, a + row * product.a.row_stride, b + column * b_stride,
                        sums + row * product.sums.row_stride + column);
     }
   }
-  for (; column < product.n; ++column) {
+  for (int64_t column = product.n - product.n % kDotColumns; column < product.n; ++column) {
     for (int64_t row = 0; row < product.m; ++row) {
       sums[row * product.sums.row_stride + column] +=
           dot(a + row * product.a.row_stride, b + column * b_stride, product.k);
@@ -410,13 +414,13 @@ void add_dot_products(const ThinProduct& product) {
   }
 }
 
-/// Sweeps along `depth` rows of b, for `columns` that are a multiple of the panel's width.
+/// Sweeps along `depth` rows of b that are `spacing` apart, for `columns` that are a multiple of the panel's width.
 template <class S, int kRows>
 void add_scaled_band(const ThinProduct& product, const Compute<S>* a, const S* b, Compute<S>* totals, int64_t depth,
-                     int64_t columns) {
+                     int64_t spacing, int64_t columns, int64_t ahead) {
   using V = VecFor<S>;
   const int64_t a_stride = product.a.row_stride;
-  const int64_t b_stride = product.b.row_stride;
+  const int64_t b_stride = spacing * product.b.row_stride;
   const int64_t totals_stride = product.sums.row_stride;
   for (int64_t column = 0; column < columns; column += kPanelWidth<Compute<S>>) {
     V sums[kRows][kTileVectors];
@@ -426,9 +430,9 @@ void add_scaled_band(const ThinProduct& product, const Compute<S>* a, const S* b
     const S* row = b + column;
     for (int64_t p = 0; p < depth; ++p, row += b_stride) {
       RUSH_UNROLLED_FOR (int64_t j = 0; j < kPanelWidth<Compute<S>>; j += kCacheLine / sizeof(S)) {
-        __builtin_prefetch(row + depth * b_stride + j);
+        __builtin_prefetch(row + ahead + j);
       }
-      add_outer_product(sums, a + p, a_stride, row);
+      add_outer_product(sums, a + p * spacing, a_stride, row);
     }
     RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
       RUSH_UNROLLED_FOR (int j = 0; j < kTileVectors; ++j) {
@@ -447,22 +451,30 @@ void add_scaled_rows(const ThinProduct& product) {
                                                                          add_scaled_band<S, 3>, add_scaled_band<S, 4>,
                                                                          add_scaled_band<S, 5>, add_scaled_band<S, 6>};
   const int64_t b_stride = product.b.row_stride;
-  // Each row of a band is a stream for the memory system to follow, and each band is a pass over the sums.
-  const int64_t band = b_stride <= 4 * kPanelWidth<T> ? 32 : product.m == 1 ? 4 : 8;
+  // Each band is a pass over the sums. Several rows of those need more rows in a band than make good streams, so
+  // then, as in a narrow b, a band's rows are neighbours and the next band is fetched meanwhile.
+  const bool is_narrow = b_stride <= 4 * kPanelWidth<T>;
+  const bool streams = product.m == 1 && !is_narrow;
+  const int64_t height = streams ? 4 : is_narrow ? 32 : 8;
+  const int64_t bands = divide_up(product.k, height);
+  const int64_t spacing = streams ? bands : 1;
+  const int64_t ahead = streams ? kStreamLead<S> : height * b_stride;
   const int64_t whole = product.n - product.n % kPanelWidth<T>;
-  for (int64_t first = 0; first < product.k; first += band) {
-    const int64_t depth = at_most(product.k - first, band);
+  for (int64_t band = 0; band < bands; ++band) {
+    const int64_t first = streams ? band : band * height;
+    const int64_t depth = streams ? divide_up(product.k - first, spacing) : at_most(product.k - first, height);
     const T* a = static_cast<const T*>(product.a.data) + first;
     const S* b = static_cast<const S*>(product.b.data) + first * b_stride;
     auto* sums = static_cast<T*>(product.sums.data);
     for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
       rows = strip_height(product.m - row, kTileRows);
-      kBands[rows - 1](product, a + row * product.a.row_stride, b, sums + row * product.sums.row_stride, depth, whole);
+      kBands[rows - 1](product, a + row * product.a.row_stride, b, sums + row * product.sums.row_stride, depth, spacing,
+                       whole, ahead);
     }
     for (int64_t column = whole; column < product.n; column += V::size) {
       for (int64_t row = 0; row < product.m; ++row) {
         V sum = 0;
-        for (int64_t p = 0; p < depth; ++p) {
+        for (int64_t p = 0; p < depth * spacing; p += spacing) {
           const V factor = read(a + row * product.a.row_stride + p);
           sum = fma(factor, load_some(b + p * b_stride + column, 1, product.n - column), sum);
         }
