@@ -130,7 +130,7 @@ class Multiplication {
     if (product_.b_source != nullptr || m > 32) return Method::Packed;
     const bool has_packed_rows = product_.b.column_stride == 1 && n > 1;
     // Each dot product ends by adding up a vector's lanes, which only a long one pays for.
-    if (product_.b.row_stride == 1 && !has_packed_rows && k >= m * kernels_.lanes) return Method::DotProducts;
+    if (product_.b.row_stride == 1 && !has_packed_rows && k >= (2 * m - 1) * kernels_.lanes) return Method::DotProducts;
     if (has_packed_rows && (m <= 2 || (m <= 16 && n >= 4 * kernels_.panel_width && n * k > 32768)))
       return Method::ScaledRows;
     return Method::Packed;

@@ -452,10 +452,10 @@ void add_scaled_rows(const ThinProduct& product) {
                                                                          add_scaled_band<S, 5>, add_scaled_band<S, 6>};
   const int64_t b_stride = product.b.row_stride;
   // Each band is a pass over the sums. Several rows of those need more rows in a band than make good streams, so
-  // then, as in a narrow b, a band's rows are neighbours and the next band is fetched meanwhile.
+  // then a band's rows are neighbours, and the next band is fetched meanwhile.
   const bool is_narrow = b_stride <= 4 * kPanelWidth<T>;
-  const bool streams = product.m == 1 && !is_narrow;
-  const int64_t height = streams ? 4 : is_narrow ? 32 : 8;
+  const bool streams = product.m == 1;
+  const int64_t height = streams ? (is_narrow ? 8 : 4) : (is_narrow ? 32 : 8);
   const int64_t bands = divide_up(product.k, height);
   const int64_t spacing = streams ? bands : 1;
   const int64_t ahead = streams ? kStreamLead<S> : height * b_stride;
