@@ -7,7 +7,7 @@
   primitive: index
   accepts: reversed
   derivative:
-    self: index_put_(zeros(self.sizes(), grad.options()), indices, grad, true)
+    self: index_put_(new_zeros(grad, self.sizes()), indices, grad, true)
     indices: none
 
 - func: _index_by_positions(Tensor self, Tensor?[] indices) -> Tensor
@@ -43,7 +43,7 @@
   cpu: index_select_kernel
   accepts: reversed
   derivative:
-    self: index_add_(zeros(self.sizes(), grad.options()), dim, index, grad)
+    self: index_add_(new_zeros(grad, self.sizes()), dim, index, grad)
 
 - func: index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor
   variants: function, method, inplace, out
@@ -97,7 +97,7 @@
   cpu: gather_kernel
   accepts: reversed
   derivative:
-    self: scatter_add_(zeros(self.sizes(), grad.options()), dim, index, grad)
+    self: scatter_add_(new_zeros(grad, self.sizes()), dim, index, grad)
 
 - func: take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor
   variants: function, method, out
@@ -160,7 +160,7 @@
   cpu: take_kernel
   accepts: reversed
   derivative:
-    self: put_(zeros(self.sizes(), grad.options()), index, grad, true)
+    self: put_(new_zeros(grad, self.sizes()), index, grad, true)
 
 - func: put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor
   variants: function, method, inplace
@@ -179,7 +179,7 @@
   check: check_masked_select
   cpu: masked_select_kernel
   derivative:
-    self: masked_scatter_(zeros(broadcast_sizes(self.sizes(), mask.sizes()), grad.options()), mask, grad)
+    self: masked_scatter_(new_zeros(grad, broadcast_sizes(self.sizes(), mask.sizes())), mask, grad)
 
 - func: masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)
   variants: method

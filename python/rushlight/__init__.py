@@ -128,6 +128,7 @@ _LAZY_NAMES = {
     ],
     "autograd.grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
     "compat": ["install"],
+    "func": ["vmap"],
     "functional": [
         "atleast_1d",
         "atleast_2d",
@@ -168,6 +169,7 @@ _SUBMODULES = [
     "distributed",
     "distributions",
     "fft",
+    "func",
     "functional",
     "fx",
     "hub",

@@ -1,4 +1,6 @@
 // Tensor's autograd attributes, and the way into the engine.
+#include <unordered_set>
+
 #include "bindings/hooks.h"
 #include "rush/autograd/engine.h"
 #include "rush/autograd/forward.h"
@@ -105,6 +107,23 @@ nb::object run_backward(const nb::tuple& outputs, const nb::tuple& grads, const 
   return nb::none();
 }
 
+/// The leaves that a backward pass from `outputs` would reach.
+nb::list leaves_behind(const nb::tuple& outputs) {
+  std::unordered_set<const Node*> seen;
+  SmallVector<Ref<Node>, 16> pending;
+  const auto visit = [&](const Edge& edge) {
+    if (edge.node && seen.insert(edge.node.get()).second) pending.push_back(edge.node);
+  };
+  for (const Tensor& output : tensors_in(outputs)) visit(gradient_edge(output));
+  nb::list leaves;
+  for (int64_t i = 0; i < pending.size(); ++i) {
+    const Node& node = *pending[i];
+    for (const Edge& edge : node.edges) visit(edge);
+    if (const Tensor leaf = accumulated_leaf(node); leaf.defined()) leaves.append(nb::steal(wrap(leaf)));
+  }
+  return leaves;
+}
+
 std::string python_traceback() {
   return nb::str(nb::str("").attr("join")(nb::module_::import_("traceback").attr("format_stack")())).c_str();
 }
@@ -133,6 +152,7 @@ void bind(nb::module_& module) {
   add_tensor_attributes(attributes);
   add_tensor_methods(methods);
   module.def("_run_backward", run_backward);
+  module.def("_leaves_behind", leaves_behind);
   module.def("_current_graph_task_id", current_backward_id);
   module.def("_queue_callback", [](const nb::object& callback) { call_after_backward([callback] { callback(); }); });
   module.def("_increment_version", [](const Tensor& tensor) { tensor.bump_version(); });

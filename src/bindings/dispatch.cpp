@@ -1,5 +1,5 @@
-// Operators as Python objects, and the calls that go from the dispatcher back to Python: __torch_dispatch__ and
-// kernels.
+// Operators as Python objects, and the calls that go from the dispatcher back to Python: __torch_dispatch__,
+// torch.func and kernels.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -10,6 +10,7 @@
 #include "rush/core/generator.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/dispatch/outer_layers.h"
 
 namespace rush::python {
 namespace {
@@ -105,14 +106,66 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
   from_python(op, result, results);
 }
 
+nb::list argument_list(const Operator& op, const Value* arguments) {
+  nb::list args;
+  for (int64_t i = 0; i < op.arguments.size(); ++i) args.append(to_python(arguments[i], op.arguments[i].type));
+  return args;
+}
+
 void run_python_kernel(const Operator& op, const Value* arguments, Results& results) {
   const std::string_view path = op.python_kernel;
   const size_t dot = path.rfind('.');
-  nb::list args;
-  for (int64_t i = 0; i < op.arguments.size(); ++i) args.append(to_python(arguments[i], op.arguments[i].type));
+  const nb::list args = argument_list(op, arguments);
   const ScopedValue plain(override_state, {override_state.has_modes, true, true});
   from_python(op, package_attribute(std::string(path.substr(0, dot)).c_str(), op.python_kernel + dot + 1)(*args),
               results);
+}
+
+/// The class of vmap's tensors, once `torch.func` is loaded.
+constinit PyObject* batched_class = nullptr;
+
+bool is_random(const Operator& op) {
+  for (const Argument& argument : op.arguments) {
+    if (argument.type == ArgumentType::Generator) return true;
+  }
+  const std::string_view name = op.name;
+  return name.starts_with("rand") || name.ends_with("dropout");
+}
+
+/// Hands vmap the calls that concern it. It comes before autograd, which therefore sees only whole batches.
+void batching_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  bool is_batched = false;
+  for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) {
+    is_batched |= tensor.is_python_subclass() &&
+                  nb::handle(static_cast<PyObject*>(tensor.impl()->host_object)).type().is(batched_class);
+  });
+  const bool draws = is_random(op);
+  if (!is_batched && !draws) return redispatch(op, remaining, arguments, results);
+  const nb::list args = argument_list(op, arguments);
+  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  from_python(op, nb::handle(batched_class).attr("_dispatch")(op.name, op.overload, args, draws), results);
+}
+
+/// func.jvp finds its tangents in the autograd graph, and no_grad must not stop them.
+void tangent_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  const ThreadState& state = thread_state;
+  bool is_missed = false;
+  if (!state.grad_enabled && !state.inference_mode && (op.layers & ~state.suppressed & keys::kAutograd) != 0) {
+    for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) { is_missed |= tensor.requires_grad(); });
+  }
+  if (!is_missed) return redispatch(op, remaining, arguments, results);
+  const nb::list args = argument_list(op, arguments);
+  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  from_python(op, package_attribute("func._tangents", "run_unrecorded")(op.name, op.overload, args), results);
+}
+
+/// An object of vmap's class that looks like one sample of `batch`.
+nb::object describe_sample(const Tensor& batch) {
+  Layout layout{batch.sizes().drop_first(1), batch.strides().drop_first(1), batch.storage_offset()};
+  Tensor sample =
+      Tensor::allocate({0}, batch.dtype(), batch.device()).alias(std::move(layout), batch.dtype(), batch.lazy_bits());
+  sample.impl()->set_key(keys::kAutograd, batch.requires_grad());  // Composites choose their parts by it.
+  return nb::steal(wrap(std::move(sample), reinterpret_cast<PyTypeObject*>(batched_class)));
 }
 
 /// A call through torch.ops, where any Tensor argument takes a number and out arguments go by their own names.
@@ -167,6 +220,8 @@ void set_key(KeySet& keys, KeySet key, bool on) { keys = on ? keys | key : keys 
 void bind(nb::module_& module) {
   python_kernel_runner = run_python_kernel;
   static const RegisterLayer layer(keys::kPython, python_layer);
+  static const RegisterLayer batching(keys::kBatching, batching_layer);
+  static const RegisterLayer tangents(keys::kTangents, tangent_layer);
 
   module.def("_operator_names", [] {
     nb::set names;
@@ -192,6 +247,10 @@ void bind(nb::module_& module) {
   });
   module.def("_set_has_dispatch_modes", [](bool has_modes) { set_key(thread_state.forced, keys::kPython, has_modes); });
   module.def("_set_has_kernel_overrides", [](bool has_any) { globally_forced_keys = has_any ? keys::kPython : 0; });
+  module.def("_set_batched_class", [](nb::handle cls) { batched_class = cls.inc_ref().ptr(); });
+  module.def("_set_is_batching", [](bool is_on) { set_key(thread_state.forced, keys::kBatching, is_on); });
+  module.def("_set_has_tangents", [](bool is_on) { set_key(thread_state.forced, keys::kTangents, is_on); });
+  module.def("_describe_sample", describe_sample);
   module.def("_suppressed_layers", [] { return thread_state.suppressed; });
   module.def("_set_suppressed_layers", [](KeySet layers) { thread_state.suppressed = layers; });
   module.attr("_PYTHON_LAYER") = keys::kPython;

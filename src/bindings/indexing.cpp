@@ -5,6 +5,8 @@
 #include "rush/api/copies.h"
 #include "rush/api/factories.h"
 #include "rush/api/views.h"
+#include "rush/core/thread_state.h"
+#include "rush/dispatch/outer_layers.h"
 #include "rush/ops/indexing.h"
 
 namespace rush::python {
@@ -42,7 +44,8 @@ Item slice_item(PyObject* object) {
 
 /// An integer or bool tensor without dimensions acts as the Python number would.
 Item tensor_item(Tensor tensor) {
-  if (tensor.dim() > 0 || !is_integer_or_bool(tensor.dtype()) || tensor.is_meta()) {
+  const bool may_be_batched = tensor.is_python_subclass() && (thread_state.forced & keys::kBatching) != 0;
+  if (tensor.dim() > 0 || !is_integer_or_bool(tensor.dtype()) || tensor.is_meta() || may_be_batched) {
     return {.kind = Item::Kind::Tensor, .tensor = std::move(tensor)};
   }
   const int64_t value = rush::item(tensor).to_int();

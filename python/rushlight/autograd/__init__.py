@@ -95,11 +95,16 @@ def _batched_grad(
     count = next((len(seed) for seed in seeds if seed is not None), 0)
     if count == 0:
         raise RuntimeError("is_grads_batched=True needs grad_outputs with a first dimension that is not empty")
-    passes = []
-    for index in range(count):
-        own_seeds = tuple(None if seed is None else seed[index] for seed in seeds)
-        passes.append(_C._run_backward(roots, own_seeds, targets, retains or index < count - 1, creates, False))
-    return tuple(None if each[0] is None else _C._VariableFunctions.stack(each) for each in zip(*passes, strict=True))
+    from rushlight.func import vmap
+
+    found: list[Tensor | None] = []
+
+    def run(*own_seeds: Any) -> list[Tensor]:
+        found.extend(_C._run_backward(roots, own_seeds, targets, retains, creates, False))
+        return [gradient for gradient in found if gradient is not None]
+
+    batches = iter(vmap(run, tuple(None if seed is None else 0 for seed in seeds))(*seeds))
+    return tuple(None if gradient is None else next(batches) for gradient in found)
 
 
 lazy_exports(

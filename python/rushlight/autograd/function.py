@@ -103,16 +103,29 @@ class Function(FunctionCtx, metaclass=FunctionMeta):
             "You must implement the jvp function for custom autograd.Function to use it with forward mode AD."
         )
 
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> Any:
+        """Returns the outputs for whole batches, and their batch dimensions. `generate_vmap_rule` derives it."""
+        raise NotImplementedError("To use autograd.Function with vmap, define vmap() or set generate_vmap_rule=True.")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         sets_up_apart = cls.setup_context is not Function.setup_context
         if sets_up_apart or kwargs:
             args = _positional(cls.forward, args, kwargs, takes_context=not sets_up_apart)
-        ctx = cls._backward_cls()
-        if _C._is_in_dual_level() and not _C._suppressed_layers() & _C._FORWARD_LAYER:
-            with SuppressLayers(_C._FORWARD_LAYER):
-                return _run(cls, ctx, args, sets_up_apart, pushes_forward=True)
-        return _run(cls, ctx, args, sets_up_apart, pushes_forward=False)
+        return _transformed_apply(cls, args)
+
+
+def _apply(function: type[Function], args: tuple[Any, ...]) -> Any:
+    sets_up_apart = function.setup_context is not Function.setup_context
+    ctx = function._backward_cls()
+    if _C._is_in_dual_level() and not _C._suppressed_layers() & _C._FORWARD_LAYER:
+        with SuppressLayers(_C._FORWARD_LAYER):
+            return _run(function, ctx, args, sets_up_apart, pushes_forward=True)
+    return _run(function, ctx, args, sets_up_apart, pushes_forward=False)
+
+
+_transformed_apply = _apply  # `torch.func` puts its own here when it is imported.
 
 
 def _run(function: type[Function], ctx: Any, args: tuple[Any, ...], sets_up_apart: bool, pushes_forward: bool) -> Any:

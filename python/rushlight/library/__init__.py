@@ -22,6 +22,7 @@ __all__ = [
     "register_autograd",
     "register_fake",
     "register_kernel",
+    "register_vmap",
 ]
 
 _DISPATCH_KEY = re.compile(
@@ -176,6 +177,19 @@ def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | N
     overload._backward, overload._setup_context = backward, setup_context
 
 
+def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: object = None) -> Any:
+    """Spares the operator `vmap`'s loop. `func(info, in_dims, *args)` gives the outputs and their batch dimensions."""
+    overload = _find(op)
+    if not isinstance(overload, CustomOverload):
+        raise NotImplementedError(f"the batching rule of the built-in operator {overload} cannot be replaced")
+
+    def register(rule: Kernel) -> Kernel:
+        overload._vmap = rule
+        return rule
+
+    return register if func is None else register(func)
+
+
 class CustomOpDef:
     """What `custom_op` returns. Autograd and modes see one operator, and not those inside it."""
 
@@ -224,6 +238,9 @@ class CustomOpDef:
 
     def register_autograd(self, backward: Kernel, /, *, setup_context: Kernel | None = None) -> None:
         register_autograd(self, backward, setup_context=setup_context)
+
+    def register_vmap(self, func: Kernel | None = None) -> Any:
+        return register_vmap(self, func)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._opoverload(*args, **kwargs)

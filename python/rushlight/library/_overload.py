@@ -17,12 +17,16 @@ from rushlight.utils import _python_dispatch, _pytree
 class CustomOverload(OpOverload):
     _backward: Kernel | None = None
     _setup_context: Kernel | None = None
+    _vmap: Kernel | None = None
+    _batched_call: Kernel | None = None  # Set by `torch.func`. It gives NotImplemented unless an argument is batched.
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = self._schema.bind(args, kwargs)
         key, kernel = self._device_kernel(args, kwargs)
         if kernel is None and (composite := self._composite_form()):
             return composite(*args, **kwargs)
+        if self._batched_call and (result := self._batched_call(self, args, kwargs)) is not NotImplemented:
+            return result
         if _C._suppressed_layers() & _C._LAYERS_ABOVE_KERNELS == _C._LAYERS_ABOVE_KERNELS:
             return _python_dispatch._dispatch(self, args, kwargs)
         own_autograd = self._kernels.get(f"Autograd{key}") or self._kernels.get("Autograd")

@@ -32,8 +32,10 @@ void add_gradient(Tensor& total, Tensor gradient) {
     total = std::move(gradient);
     return;
   }
-  const auto can_overwrite = [](const Tensor& tensor) {
-    return !thread_state.grad_enabled && tensor.is_contiguous() && is_sole_owner(tensor);
+  // Under vmap the other term may be a whole batch.
+  const bool is_plain = !thread_state.grad_enabled && !total.is_python_subclass() && !gradient.is_python_subclass();
+  const auto can_overwrite = [&](const Tensor& tensor) {
+    return is_plain && tensor.is_contiguous() && is_sole_owner(tensor);
   };
   if (can_overwrite(gradient)) std::swap(total, gradient);
   if (can_overwrite(total)) {

@@ -1,6 +1,7 @@
 #include "rush/autograd/views.h"
 
 #include "rush/api/copies.h"
+#include "rush/api/factories.h"
 #include "rush/api/views.h"
 #include "rush/autograd/engine.h"
 #include "rush/autograd/variable.h"
@@ -29,7 +30,7 @@ class CopySlices final : public Node {
 
   void apply(TensorList& grads, Span<bool> wanted, TensorList& computed) override {
     if (!grads[0].defined()) return;
-    const Tensor whole = copy_(allocate_alike(base_), grads[0]);
+    const Tensor whole = copy_(buffer_for(grads[0]), grads[0]);
     const Tensor part = replay_view(whole, view_, whole.storage_offset() - base_.storage_offset());
 
     TensorList part_grads(write_.node->slots.size());
@@ -51,6 +52,12 @@ class CopySlices final : public Node {
   }
 
  private:
+  /// Under vmap the gradient is a whole batch, and only an operator on it can make room for that.
+  Tensor buffer_for(const Tensor& grad) const {
+    if (!grad.is_python_subclass()) return allocate_alike(base_);
+    return toggle_lazy_bits(new_empty_strided(grad, base_.sizes(), base_.strides()), base_.lazy_bits());
+  }
+
   TensorInfo base_;
   TensorInfo view_;
   Edge write_;

@@ -66,7 +66,7 @@ Tensors<2> extremum_backward(const Tensor& grad, const Tensor& self, const Tenso
 
 Tensor pad_corner(const Tensor& corner, IntSpan sizes) {
   if (corner.sizes() == sizes) return corner;
-  Tensor padded = zeros(sizes, corner.options());
+  Tensor padded = new_zeros(corner, sizes);
   if (corner.numel() > 0) copy_(corner_of(padded, corner.sizes()), corner);
   return padded;
 }

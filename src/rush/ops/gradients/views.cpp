@@ -56,7 +56,7 @@ Tensor read_strided(const Tensor& buffer, IntSpan sizes, IntSpan strides, int64_
 
 Tensor write_strided(const Tensor& values, int64_t length, IntSpan strides, int64_t offset) {
   if (may_overlap_itself(values.sizes(), strides)) return _add_strided(values, length, strides, offset);
-  Tensor buffer = values.numel() == length ? empty({length}, values.options()) : zeros({length}, values.options());
+  Tensor buffer = values.numel() == length ? new_empty(values, {length}) : new_zeros(values, {length});
   copy_(as_strided(buffer, values.sizes(), strides, offset), values);
   return buffer;
 }
