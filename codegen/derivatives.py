@@ -96,7 +96,7 @@ def emit_derivative(source: FamilySource, entry: Entry, overload_number: int) ->
 
     results = result_names(entry)
     differentiable = [results[name] for name in entry.words("differentiable", allowed=tuple(results))]
-    node = "".join(word.capitalize() for word in schema.name.split("_")) + f"Backward{overload_number}"
+    node = "".join(word.title() for word in schema.name.split("_")) + f"Backward{overload_number}"
     listed = "{" + ", ".join(formulas) + "}"
     fields = cpp.braced(
         node_name=f'"{entry.keys.get("node", node)}"',

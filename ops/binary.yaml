@@ -160,6 +160,7 @@
   variants: function, method, inplace, out
   inplace: pow_.Tensor
   formula: Pow on integer, floating, complex
+  node: PowBackward1
   derivative:
     self: base_gradient(grad, self, exponent)
     exponent: exponent_gradient(grad, self, exponent, result)
@@ -177,6 +178,7 @@
     - InverseSquare(self) on floating, complex
     - Identity(self) on floating, complex
   choose: choose_power
+  node: PowBackward0
   derivative:
     self: base_gradient(grad, self, exponent)
 

@@ -250,6 +250,7 @@
   out: Tensor_out
   check: check_masked_fill
   formula: MaskedFill on bool, integer, floating, complex -> self
+  node: MaskedFillBackward1
   derivative:
     self: masked_fill(grad, mask, 0)
     mask: none
@@ -259,6 +260,7 @@
   variants: function, method, inplace, out
   check: check_mask(mask)
   formula: MaskedFill on bool, integer, floating, complex -> self
+  node: MaskedFillBackward0
   derivative:
     self: masked_fill(grad, mask, 0)
     mask: none

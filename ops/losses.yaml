@@ -7,6 +7,7 @@
   dtypes: floating
   contiguous: all
   differentiable: output
+  node: NllLossBackward0
   derivative:
     self: nll_loss_backward(grad, self, target, weight, reduction, ignore_index, total_weight)
     target: none

@@ -85,6 +85,7 @@
   shape: matmul_shape
   cpu: matmul_kernel
   accepts: reversed, misaligned
+  node: UnsafeViewBackward0
   derivative:
     self: left_factor_gradient(grad, self.info(), other)
     other: right_factor_gradient(grad, self, other.info())
@@ -100,6 +101,7 @@
   shape: linear_shape
   cpu: linear_kernel
   accepts: reversed, misaligned
+  node: AddmmBackward0
   derivative:
     input: matmul(grad, conj(weight))
     weight: linear_weight_gradient(grad, input, weight.info())

@@ -388,3 +388,15 @@ def test_anomaly_detection_names_the_forward_call():
         with pytest.warns(UserWarning, match=r"\.sqrt\(\) \* 0"), pytest.raises(RuntimeError, match="returned nan"):
             y.backward()
     assert not torch.is_anomaly_enabled()
+
+
+def test_printed_results_name_the_nodes_that_pytorch_does():
+    x, functional = leaf(3, 3), torch.nn.functional
+    results = {
+        "AddmmBackward0": functional.linear(x, x, x[0]),
+        "PowBackward0": x**2,
+        "RsubBackward1": 1 - x,
+        "NllLossBackward0": functional.cross_entropy(x, torch.arange(3)),
+        "MaxPool2DWithIndicesBackward0": functional.max_pool2d(x[None], 2),
+    }
+    assert [result.grad_fn.name() for result in results.values()] == list(results)
