@@ -261,6 +261,17 @@
 - func: embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)
   primitive: embedding_renorm_
 
+# result[targets[i]] += weights[i] * table[sources[i]], with no copy of the rows: a sparse matrix times a dense one.
+- func: _sum_rows(Tensor table, Tensor sources, Tensor targets, Tensor? weights, int count) -> Tensor
+  shape: sum_rows_shape
+  cpu: sum_rows_kernel
+  dtypes: floating
+  contiguous: all
+  widen: true
+  derivative:
+    table: _sum_rows(grad, targets, sources, weights, table.size(0))
+    weights: sum(index_select(grad, 0, targets) * index_select(table, 0, sources), {1})
+
 - func: embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
   composite: embedding_bag(weight, indices, offsets, scale_grad_by_freq, mode, sparse, per_sample_weights, include_last_offset, std::nullopt)
 

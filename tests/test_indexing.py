@@ -308,6 +308,17 @@ def test_embedding_bag_reduces_each_bag_without_its_padding(rng, mode, reducer):
     np.testing.assert_allclose(result.numpy(), expected, 1e-14)
 
 
+@pytest.mark.parametrize("width", [3, 67])
+def test_many_weighted_bags_agree_with_numpy(rng, width):
+    weight, indices, factors = rng.integers(-9, 9, (50, width)), rng.integers(0, 50, 9000), rng.integers(-9, 9, 9000)
+    offsets = np.sort(np.r_[0, rng.integers(0, 9001, 300)])
+    expected = [bag.sum(0) for bag in np.split(weight[indices] * factors[:, None], offsets[1:])]
+    arguments = torch.tensor(weight).float(), torch.tensor(indices).int(), torch.tensor(offsets).int()
+    assert_same(
+        torch.embedding_bag(*arguments, per_sample_weights=torch.tensor(factors).float())[0], np.float32(expected)
+    )
+
+
 ROWS = torch.tensor([2, 0, 2])
 ALONG = torch.tensor([[0, 2], [2, 2], [0, 1]])
 MASK = torch.tensor([True, False, True])

@@ -174,6 +174,9 @@ def index_select(entries: Entries, dim: int, index: Tensor) -> Entries:
 
 def times_dense(matrix: Entries, dense: Tensor) -> Tensor:
     """The matrix product, in the dtype that `dense` computes in."""
+    if dense.dtype in (torch.float32, torch.float64):
+        rows, columns = matrix.indices
+        return torch._sum_rows(dense, columns, rows, matrix.values, matrix.shape[0])
     dtype = torch.float32 if dense.dtype in (torch.float16, torch.bfloat16) else dense.dtype
     dense = dense.contiguous()
     product = dense.new_zeros((matrix.shape[0], dense.shape[1]), dtype=dtype)

@@ -4,6 +4,7 @@
 
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
+#include "rush/core/dtype_switch.h"
 #include "rush/cpu/selection.h"
 #include "rush/cpu/strided_loop.h"
 
@@ -149,6 +150,22 @@ void reduce_into(const Tensor& out, FunctionRef<Selection(const Tensor&)> select
   rush::copy_(out, is_integer(out.dtype()) ? rush::floor_divide(out, counts) : rush::div(out, counts));
 }
 
+void prefetch_start(const void* row, size_t bytes) {
+  for (size_t offset = 0; offset < bytes && offset < 256; offset += 64) {
+    __builtin_prefetch(static_cast<const char*>(row) + offset);
+  }
+}
+
+template <class T>
+void add_multiple(T* __restrict sums, const T* __restrict row, T factor, int64_t width) {
+  int64_t i = 0;
+  for (; i + 8 <= width; i += 8) {
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < 8; ++j) sums[i + j] += factor * row[i + j];
+  }
+  for (; i < width; ++i) sums[i] += factor * row[i];
+}
+
 }  // namespace
 
 void index_kernel(const Tensor& self, TensorSpan indices, const Tensor& out) {
@@ -242,6 +259,31 @@ void put_kernel(const Tensor& /*self*/, const Tensor& index, const Tensor& sourc
   Layout like_index = Layout::packed(index.sizes());
   like_index.offset = source.storage_offset();
   put_selection(select_flat(out, index), out, source.alias(std::move(like_index)), accumulate);
+}
+
+void sum_rows_kernel(const Tensor& table, const Tensor& sources, const Tensor& targets, const Tensor& weights,
+                     int64_t count, const Tensor& out) {
+  const Tensor checked_sources = checked_positions(sources, 0, table.size(0), kLookupRule);
+  const Tensor checked_targets = checked_positions(targets, 0, count, kLookupRule);
+  const auto* from = checked_sources.data<int64_t>();
+  const auto* to = checked_targets.data<int64_t>();
+  const int64_t terms = sources.numel();
+  const int64_t width = table.size(1);
+  rush::zero_(out);
+  switch_dtype<float, double>(out.dtype(), "embedding_bag", [&]<class T>() {
+    const T* rows = table.data<T>();
+    const T* factors = weights.defined() ? weights.data<T>() : nullptr;
+    T* sums = out.mutable_data<T>();
+    // Each thread looks through all the terms for those of its own rows, so a row takes them in order.
+    const int64_t threads = terms > grain_for(width) ? available_threads() : 1;
+    parallel_for(count, (count + threads - 1) / threads, [=](int64_t begin, int64_t end) {
+      for (int64_t i = 0; i < terms; ++i) {
+        if (to[i] < begin || to[i] >= end) continue;
+        if (i + 8 < terms) prefetch_start(rows + from[i + 8] * width, width * sizeof(T));
+        add_multiple(sums + to[i] * width, rows + from[i] * width, factors != nullptr ? factors[i] : 1, width);
+      }
+    });
+  });
 }
 
 Tensor repeat_positions_kernel(const Tensor& repeats, std::optional<int64_t> output_size) {

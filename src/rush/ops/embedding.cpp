@@ -4,8 +4,9 @@
 #include "rush/api/factories.h"
 #include "rush/api/indexing.h"
 #include "rush/api/reductions.h"
-#include "rush/api/sorting.h"
+#include "rush/api/scans.h"
 #include "rush/api/views.h"
+#include "rush/dispatch/call.h"
 #include "rush/impl/indexing.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/indexing.h"
@@ -100,6 +101,18 @@ void embedding_renorm_(const Tensor& self, const Tensor& indices, double max_nor
   rush::index_put_(self, {flat}, rush::to(scaled, self.dtype()));
 }
 
+TensorSpec sum_rows_shape(const Tensor& table, const Tensor& sources, const Tensor& targets, const Tensor& weights,
+                          int64_t count) {
+  check_indices("indices", sources);
+  check_indices("indices", targets);
+  check(table.dim() == 2 && sources.dim() == 1 && targets.sizes() == sources.sizes(),
+        "expected a matrix and two vectors of one length, but got shapes {}, {} and {}", table.sizes(), sources.sizes(),
+        targets.sizes());
+  check(!weights.defined() || (weights.sizes() == sources.sizes() && weights.dtype() == table.dtype()),
+        "expected {} weights of {}", sources.numel(), table.dtype());
+  return {{count, table.size(1)}, table.dtype()};
+}
+
 Tensors<4> embedding_bag(const Tensor& weight, const Tensor& indices, const Tensor& offsets, bool scale_grad_by_freq,
                          int64_t mode, bool sparse, const Tensor& per_sample_weights, bool include_last_offset,
                          std::optional<int64_t> padding_idx) {
@@ -119,33 +132,50 @@ Tensors<4> embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
   const int64_t padding = padding_idx ? *padding_idx + (*padding_idx < 0 ? vocabulary : 0) : -1;
 
   const Tensor flat = rush::flatten(indices);
-  const DType compute = compute_dtype(weight.dtype());
-  Tensor rows = rush::to(rush::embedding(weight, flat, padding, scale_grad_by_freq, sparse), compute);
+  Tensor factors;
   if (per_sample_weights.defined()) {
     check(mode == kSum, "embedding_bag: per_sample_weights only supported with mode='sum'");
     check(per_sample_weights.dtype() == weight.dtype() && per_sample_weights.numel() == flat.numel(),
           "embedding_bag: expected per_sample_weights to be {} with {} elements, but got {} with {}", weight.dtype(),
           flat.numel(), per_sample_weights.dtype(), per_sample_weights.numel());
-    rows = rows * rush::reshape(per_sample_weights, {flat.numel(), 1});
+    factors = rush::flatten(per_sample_weights);
   }
+  const auto look_up_rows = [&] {
+    const Tensor rows =
+        rush::to(rush::embedding(weight, flat, padding, scale_grad_by_freq, sparse), compute_dtype(weight.dtype()));
+    return factors.defined() ? rows * rush::unsqueeze(factors, 1) : rows;
+  };
 
   // Padding, and whatever follows the last offset, goes to one more bag, which is dropped.
   const int64_t bag_count = offsets.numel() - (include_last_offset ? 1 : 0);
-  const Tensor numbers = rush::arange(0, flat.numel(), 1, {DType::Int64, flat.device()});
-  const Tensor offset2bag = rush::searchsorted(rush::slice(offsets, 0, 1), numbers, false, true);
+  const Tensor bags_opened = count_each(rush::slice(offsets, 0, 1), flat.numel() + 1);
+  const Tensor offset2bag = rush::cumsum(rush::slice(bags_opened, 0, 0, -1), 0);
   const Tensor bags = padding_idx ? rush::masked_fill(offset2bag, flat == padding, bag_count) : offset2bag;
   const auto without_last = [&](const Tensor& tensor) { return rush::narrow(tensor, 0, 0, bag_count); };
   const Tensor bag_size = without_last(count_each(bags, bag_count + 1));
 
   const int64_t width = weight.size(1);
   if (mode == kMax) {
+    const Tensor rows = look_up_rows();
     const Tensor chosen = without_last(first_maximum(rush::detach(rows), bags, bag_count + 1));
     const Tensor maxima = rush::gather(rush::cat({rows, rush::zeros({1, width}, rows.options())}), 0, chosen);
     const Tensor max_indices = rush::take(rush::cat({flat, rush::zeros({1}, flat.options())}), chosen);
     return {rush::to(maxima, weight.dtype()), offset2bag, bag_size, max_indices};
   }
-  const Tensor sums =
-      without_last(rush::index_add_(rush::zeros({bag_count + 1, width}, rows.options()), 0, bags, rows));
+  // The kernel gives a plain dense gradient, and adds in the weights' own precision, which only suits short sums.
+  constexpr int64_t kLongBag = 4096;
+  const bool has_plain_gradient = !(sparse || scale_grad_by_freq) || !weight.requires_grad();
+  const bool takes_kernel = has_plain_gradient && !is_half(weight.dtype()) && weight.is_contiguous() &&
+                            weight.device().is_cpu() && !is_seen_by_python({weight, flat, offsets, factors}) &&
+                            !rush::is_nonzero(rush::any(bag_size > kLongBag));
+  Tensor sums;
+  if (takes_kernel) {
+    sums = rush::_sum_rows(weight, flat, bags, factors, bag_count + 1);
+  } else {
+    const Tensor rows = look_up_rows();
+    sums = rush::index_add(rush::zeros({bag_count + 1, width}, rows.options()), 0, bags, rows);
+  }
+  sums = without_last(sums);
   const Tensor result = mode == kSum ? rush::clone(sums) : sums / rush::unsqueeze(rush::clamp_min(bag_size, 1), 1);
   return {rush::to(result, weight.dtype()), offset2bag, bag_size, rush::clone(bag_size)};
 }
