@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pytest
 
@@ -25,6 +26,8 @@ from rushlight.func import (
 )
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
+from sample_calls import Call, is_tensor, leaves, map_nested
+from samples.table import ROWS
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +100,35 @@ def test_both_jacobians_match_one_backward_pass_for_each_row(name):
     expected = torch.autograd.functional.jacobian(CASES[name], args)
     assert_close(jacrev(CASES[name], (0, 1))(*args), expected)
     assert_close(jacfwd(CASES[name], (0, 1))(*args), expected)
+
+
+# These go by places in the storage, or give sparse results.
+UNBATCHABLE = re.compile("as_strided|resize|^set_|sparse")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_vmap_matches_a_loop_on_every_operators_samples():
+    checked = 0
+    for row in ROWS:
+        dtype = torch.float64 if torch.float64 in row.dtypes else row.dtypes[0]
+        for sample in () if row.is_ambiguous or row.reads_values or UNBATCHABLE.search(row.name) else row.samples:
+            call = Call(row, sample, dtype)
+            arguments = call.arguments()
+            tensors = [x for x in leaves(arguments) if is_tensor(x)]
+            if not tensors or re.search("rand|dropout|rrelu|Generator", str(call.operator.schema)):
+                continue
+
+            def f(*tensors, call=call, arguments=arguments):
+                own = (x.clone() for x in tensors)
+                args, kwargs = map_nested(lambda x: next(own) if is_tensor(x) else x, arguments)
+                return [y for y in leaves(call.function(*args, **kwargs))[: call.row.public_results] if is_tensor(y)]
+
+            others = [x * 0.99 if x.is_floating_point() else x for x in tensors]
+            expected = [torch.stack(pair) for pair in zip(f(*tensors), f(*others), strict=True)]
+            actual = vmap(f)(*map(torch.stack, zip(tensors, others, strict=True)))
+            assert_close(actual, expected, equal_nan=True, msg=lambda text, row=row: f"{row.name}: {text}")
+            checked += 1
+    assert checked > 1000
 
 
 def nest(library, choices):
@@ -179,6 +211,13 @@ def test_results_have_history_only_if_something_outside_does():
             gradient = grad(lambda x: (x * x * weight).sum())(x + 0)
         assert not gradient.requires_grad
         assert_close(gradient, 2 * x * weight.detach())
+
+
+def test_aux_can_be_differentiated_after_the_gradient_was_taken():
+    x, weight = torch.randn(3), torch.randn(3, requires_grad=True)
+    _, aux = grad(lambda x: ((y := x.exp()).sum(), y @ weight), has_aux=True)(x)
+    aux.backward()
+    assert_close(weight.grad, x.exp())
 
 
 def test_no_grad_inside_stops_gradients_but_not_tangents():

@@ -196,6 +196,9 @@ def _run(call: Call) -> Any:
         except NeedsLoop:
             if op.written or not any("Tensor" in str(result.type) for result in op.overload._schema.returns):
                 raise
+    elif isinstance(call.first, (int, float, complex)):
+        # Only a composite can pass a number here, so it is that one which has to loop.
+        raise NeedsLoop(f"vmap: {op.name}() cannot be batched with a number as its first argument")
     return loop(op.name, op, call.args, op.written, call.level)
 
 

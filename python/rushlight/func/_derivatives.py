@@ -185,7 +185,8 @@ def _gradient(func: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) ->
     if output.is_complex():
         raise RuntimeError("grad can be implicitly created only for real scalar outputs")
     one = torch.ones((), dtype=output.dtype, device=output.device)
-    gradients = tree_unflatten(recording.pull_back([one], retains=False), recording.input_spec)
+    # The program may still want to differentiate aux, which can share a part of this graph.
+    gradients = tree_unflatten(recording.pull_back([one], retains=has_aux), recording.input_spec)
     return gradients if isinstance(argnums, tuple) else gradients[0], recording
 
 
