@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "rush/core/dtype_switch.h"
+#include "rush/cpu/convert.h"
 #include "rush/cpu/parallel.h"
 #include "rush/cpu/strided_loop.h"
 #include "rush/impl/views.h"
@@ -17,6 +18,8 @@ namespace {
 // cache.
 constexpr int64_t kTileBytes = 16384;
 constexpr int64_t kTilesPerGrain = 16;
+// From here on the call to convert(), which knows when memcpy() is slow, costs nothing to speak of.
+constexpr int64_t kWideRowBytes = 2048;
 
 /// An input of cat() that is packed as the result is. Seen as a matrix of bytes, the result has it as some columns.
 struct Columns {
@@ -32,6 +35,12 @@ void copy_rows(char* target, int64_t target_stride, const char* source, int64_t 
       std::memcpy(target + row * target_stride, source + row * source_stride, bytes);
     }
   };
+  if (width >= kWideRowBytes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      convert(target + row * target_stride, DType::UInt8, source + row * source_stride, DType::UInt8, width);
+    }
+    return;
+  }
   switch (width) {
     case 1: return copy(std::integral_constant<size_t, 1>());
     case 2: return copy(std::integral_constant<size_t, 2>());
@@ -75,6 +84,13 @@ void copy_strided(char* target, const Tensor& out, const Tensor& input) {
   loop.copy(out.dtype(), input.dtype());
 }
 
+/// True if the inputs follow one another in a small result, each as the one block that it already is.
+bool is_small_and_end_to_end(TensorSpan tensors, int64_t dim, const Tensor& out) {
+  if (dim != 0 || out.numel() * out.itemsize() > kWideRowBytes || !out.is_contiguous()) return false;
+  return std::all_of(tensors.begin(), tensors.end(),
+                     [&](const Tensor& input) { return input.is_contiguous() && input.dtype() == out.dtype(); });
+}
+
 /// Keeps the elements whose column minus row is at least `lowest` and less than `limit`, and zeroes the rest.
 void keep_band(const Tensor& self, int64_t lowest, int64_t limit, const Tensor& out) {
   const int64_t height = self.size(-2);
@@ -102,12 +118,18 @@ int64_t clamp_diagonal(const Tensor& self, int64_t diagonal) {
 
 void cat_kernel(TensorSpan tensors, int64_t dim, const Tensor& out) {
   dim = wrap_dim(dim, out.dim());
+  char* target = out.mutable_data<char>();
+  if (is_small_and_end_to_end(tensors, dim, out)) {
+    for (const Tensor& input : tensors) {
+      if (input.numel() > 0) target = std::copy_n(input.data<char>(), input.numel() * input.itemsize(), target);
+    }
+    return;
+  }
   const MemoryFormat format = out.is_contiguous() ? MemoryFormat::Contiguous : out.layout().suggested_format();
   // Sizes of 1 can make a channels-last result contiguous too, and then its strides are not those of a contiguous one.
   int64_t inner = out.strides()[dim];
   if (format == MemoryFormat::Contiguous) inner = checked_numel(out.sizes().drop_first(dim + 1));
   const int64_t step = inner * out.itemsize();
-  char* target = out.mutable_data<char>();
   SmallVector<Columns, 8> packed;
   int64_t width = 0;
   for (const Tensor& input : tensors) {

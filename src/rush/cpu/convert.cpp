@@ -85,13 +85,25 @@ void fill_bytes(char* target, int64_t bytes, const char* value, int64_t size) {
   std::memcpy(target + bytes - kWidestItem, &pattern, kWidestItem);
 }
 
+/// On AMD's Zen, glibc's memcpy() is seven times slower if the target is 1 to 31 bytes further into its page than the
+/// source. That is just where a shift by a few elements puts it, since large tensors all start at the same place in a
+/// page.
+void copy_bytes(char* target, const char* source, int64_t bytes) {
+  constexpr int64_t kLine = 64;
+  const uintptr_t lead = (reinterpret_cast<uintptr_t>(target) - reinterpret_cast<uintptr_t>(source)) % 4096;
+  if (lead > 0 && lead < 32) {
+    for (; bytes > kLine; target += kLine, source += kLine, bytes -= kLine) std::memcpy(target, source, kLine);
+  }
+  std::memcpy(target, source, bytes);
+}
+
 void copy(Target target, Source source, int64_t count) {
   const int64_t bytes = count * target.stride;
   if (!target.is_packed() || bytes < kWidestItem) return copy_strided(target, source, count);
   if (source.stride == 0) return fill_bytes(target.data, bytes, source.data, target.stride);
   if (source.stride == -4 && target.stride == 4) return copy_reversed(target, source, count);
   if (!source.is_packed()) return copy_strided(target, source, count);
-  std::memcpy(target.data, source.data, bytes);
+  copy_bytes(target.data, source.data, bytes);
 }
 
 /// Goes by way of the two compute dtypes, so that the number of loops is not the square of the number of dtypes.
@@ -168,7 +180,7 @@ void convert(void* target, DType target_dtype, int64_t target_stride, const void
   if (count <= 0) return;
   // Strided copies come here once for each row, which may be short.
   if (target_dtype == source_dtype && target_stride == source_stride && source_stride == itemsize(source_dtype)) {
-    std::memcpy(target, source, count * source_stride);
+    copy_bytes(static_cast<char*>(target), static_cast<const char*>(source), count * source_stride);
     return;
   }
   convert_run({static_cast<char*>(target), target_dtype, target_stride},
