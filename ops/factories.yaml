@@ -60,23 +60,33 @@
 
 - func: new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: method
-  composite: empty(size, options.with_defaults(self.options()))
+  primitive: impl::empty(size, options.with_defaults(self.options()), std::nullopt)
+  accepts: all
+  derivative: none
 
 - func: new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: method
-  composite: empty_strided(size, stride, options.with_defaults(self.options()))
+  primitive: impl::empty_strided(size, stride, options.with_defaults(self.options()))
+  accepts: all
+  derivative: none
 
 - func: new_zeros(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: method
-  composite: zeros(size, options.with_defaults(self.options()))
+  primitive: impl::zeros(size, options.with_defaults(self.options()))
+  accepts: all
+  derivative: none
 
 - func: new_ones(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: method
-  composite: ones(size, options.with_defaults(self.options()))
+  primitive: impl::full(size, 1.0, options.with_defaults(self.options()))
+  accepts: all
+  derivative: none
 
 - func: new_full(Tensor self, SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: method
-  composite: full(size, fill_value, options.with_defaults(self.options()))
+  primitive: impl::full(size, fill_value, options.with_defaults(self.options()))
+  accepts: all
+  derivative: none
 
 # Progressions.
 

@@ -338,7 +338,7 @@ def test_a_custom_function_may_return_or_overwrite_its_input():
     [
         (lambda ctx, g: (g, g), RuntimeError, "incorrect number of gradients"),
         (lambda ctx, g: g[:2], RuntimeError, "invalid gradient at index 0"),
-        (lambda ctx, g: 1.0, TypeError, "expected Variable or None"),
+        (lambda ctx, g: 1.0, RuntimeError, "expected Variable or None"),
         (lambda ctx, g: 1 // 0, ZeroDivisionError, "by zero"),
     ],
 )

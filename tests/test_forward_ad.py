@@ -89,3 +89,11 @@ def test_jacobians_nest_as_inputs_and_outputs_do():
     assert (by_a.tolist(), by_b.tolist(), zero.tolist(), one.item()) == ([[3, 0], [0, 3]], [1, 2], [0, 0], 1)
     with pytest.raises(RuntimeError, match="strict"):
         functional.jacobian(lambda a, b: b + 1, (a, b), strict=True)
+
+
+def test_tangents_pass_saved_tensor_hooks_and_inference_tensors():
+    with torch.inference_mode():
+        factor = double([3.0])
+    with dual_level(), torch.autograd.graph.saved_tensors_hooks(lambda x: 1 / 0, lambda x: x):
+        dual = make_dual(double([2.0]), double([1.0]))
+        assert unpack_dual(dual * dual * factor).tangent.item() == 12

@@ -76,8 +76,11 @@ def test_kernels_are_chosen_by_device_and_composites_differentiate(library):
     library.impl("twice.opaque", lambda x, unused: x * 2, "CPU")
     x, twice = torch.ones(1, requires_grad=True), torch.ops.scratch.twice
     assert torch.autograd.grad(twice(x), x)[0].item() == 2
+    assert torch.autograd.grad(twice(x, 0), x)[0].item() == 2
+    library.define("cut (Tensor x)->Tensor")
+    library.impl("cut", lambda x: x.detach() * 2, "CPU")
     with pytest.raises(RuntimeError, match="no autograd formula"):
-        twice(x, 0).backward()
+        torch.ops.scratch.cut(x).backward()
     with pytest.raises(NotImplementedError, match="'Meta' backend"):
         twice(torch.ones(1, device="meta"), 0)
     with pytest.raises(RuntimeError, match="multiple times"):
@@ -103,3 +106,53 @@ def test_schemas_are_inferred_from_annotations():
     assert infer_schema(function, mutates_args=["out"]) == expected
     with pytest.raises(ValueError, match="type annotation"):
         infer_schema(lambda x: x, mutates_args=())
+
+
+def test_a_kernel_gets_its_arguments_as_the_schema_types_them(library):
+    seen = []
+    library.define("note(Tensor x, float scale, int[2] size) -> ()")
+    library.impl("note", lambda x, scale, size: seen.append((scale, size)), "CPU")
+    torch.ops.scratch.note(torch.ones(1), 3, 2)
+    torch.ops.scratch.note(torch.ones(1), torch.tensor(0.5), (1, torch.tensor(4)))
+    assert repr(seen) == "[(3.0, [2, 2]), (0.5, [1, 4])]"
+    with pytest.raises(RuntimeError, match="argument 'scale'"):
+        torch.ops.scratch.note(torch.ones(1), "3", 2)
+
+
+def test_opcheck_accepts_an_operator_that_keeps_its_word():
+    results = torch.library.opcheck(weighted_sum, ([torch.ones(2, requires_grad=True)], 2.0), {"negate": True})
+    assert list(results.values()) == ["SUCCESS"] * 4
+
+
+@pytest.mark.parametrize(
+    ("kernel", "requires_grad", "failing"),
+    [
+        (lambda x: x.add_(1).clone(), False, "test_schema"),
+        (lambda x: x[:], False, "test_schema"),
+        (lambda x: x * 2, True, "test_autograd_registration"),
+        (lambda x: x.double(), False, "test_faketensor"),
+    ],
+)
+def test_opcheck_finds_an_operator_that_does_not(library, kernel, requires_grad, failing):
+    library.define("faulty(Tensor x) -> Tensor")
+    library.impl("faulty", kernel, "CPU")
+    library.impl("faulty", torch.empty_like, "Meta")
+    x = torch.ones(2, requires_grad=requires_grad)
+    with pytest.raises(Exception, match=f"{failing} failed"):
+        torch.library.opcheck(torch.ops.scratch.faulty.default, (x,))
+
+
+def test_an_operator_can_have_its_own_rules_for_a_mode_and_for_autocast(library):
+    class Refusing(TorchDispatchMode):
+        pass
+
+    library.define("same(Tensor x) -> Tensor")
+    library.impl("same", torch.clone, "CPU")
+    torch.library.register_torch_dispatch("scratch::same", Refusing, lambda mode, op, types, args, kwargs: -args[0])
+    torch.library.register_autocast("scratch::same", "cpu", torch.float16)
+    x = torch.ones(1)
+    with Refusing():
+        negated = torch.ops.scratch.same(x)
+    with torch.autocast("cpu"):
+        narrowed = torch.ops.scratch.same(x)
+    assert negated.item() == -1 and narrowed.dtype == torch.float16

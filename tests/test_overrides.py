@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import pytest
@@ -143,8 +144,9 @@ def test_a_wrapper_subclass_differentiates_and_has_no_data():
     assert y.mul_(2) is y
     y.view(2, 1).sum().backward()
     assert type(x.grad) is Wrapper and torch.allclose(x.grad.inner, 4 * x.inner * x.inner.square().exp())
+    assert x.data_ptr() == 0
     with pytest.raises(RuntimeError, match="doesn't have storage"):
-        x.data_ptr()
+        x.tolist()
 
 
 def test_a_handler_that_returns_the_wrong_thing_raises():
@@ -190,3 +192,64 @@ def test_meta_conversion_keeps_how_tensors_are_related():
 
     assert all(x.is_meta for x in metas) and list(map(facts, metas)) == list(map(facts, reals))
     assert metas[1]._base is metas[0] is convert(base) and metas[2].untyped_storage() is metas[0].untyped_storage()
+
+
+@pytest.mark.parametrize("writes_view", [False, True])
+@pytest.mark.parametrize("reads_view", [False, True])
+def test_gradients_follow_a_write_to_a_wrapper_or_its_view(writes_view, reads_view):
+    def gradient(x):
+        base = x.clone()
+        view = base.t()[1:]
+        (view if writes_view else base).mul_(2)
+        (view if reads_view else base).square().sum().backward()
+        return x.grad
+
+    values = torch.arange(6.0).view(2, 3)
+    assert torch.equal(gradient(Wrapper(values, requires_grad=True)).inner, gradient(values.clone().requires_grad_()))
+
+
+def test_a_write_to_a_saved_wrapper_is_noticed():
+    y = Wrapper(torch.ones(2), requires_grad=True).exp()
+    y.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_a_wrapper_keeps_its_class_in_gradients_and_new_tensors():
+    x = Wrapper(torch.ones(2), requires_grad=True)
+    x.sum().backward()
+    assert type(x.grad) is type(x.new_zeros(1)) is Wrapper
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_wrapper_is_copied_and_pickled_with_its_attributes(duplicate):
+    original = Wrapper(torch.arange(3.0), requires_grad=True)
+    twin = duplicate(original)
+    original.inner.zero_()
+    assert type(twin) is Wrapper and twin.requires_grad and (twin * 2).inner.tolist() == [0, 2, 4]
+
+
+def test_a_function_mode_sees_special_methods_by_their_names():
+    x = torch.ones(1, dtype=torch.int64)
+    with FunctionLog() as log:
+        results = [len(x), bool(x), int(x), float(x), x == x, x // x, x & x, ~x]
+    assert results == [1, True, 1, 1.0, True, 1, 1, -2]
+    names = "len bool int float eq floordiv and invert".split()
+    assert log.names == [f"torch.Tensor.__{name}__" for name in names]
+
+
+def test_a_factory_kept_in_a_class_does_not_become_a_method():
+    class Settings:
+        make = torch.tensor
+
+    assert Settings().make([1]).tolist() == [1]
+
+
+def test_an_operator_has_tags_and_says_which_kernels_it_has():
+    assert torch.Tag.pointwise in aten.add.Tensor.tags and torch.Tag.pointwise not in aten.mm.default.tags
+    assert torch.Tag.nondeterministic_seeded in aten.rand.default.tags
+    assert torch.Tag.inplace_view in aten.t_.default.tags and torch.Tag.inplace_view not in aten.add_.Tensor.tags
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    assert aten.reshape.default.has_kernel_for_dispatch_key(composite)
+    assert not aten.mm.default.has_kernel_for_dispatch_key(composite)
+    assert aten.sym_size.int(torch.ones(2, 3), 1) == 3

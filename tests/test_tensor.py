@@ -175,3 +175,39 @@ def test_sizes_stay_sizes():
 )
 def test_values_survive_pickling_and_copying(value):
     assert pickle.loads(pickle.dumps(value)) == value == copy.deepcopy(value)
+
+
+@pytest.mark.filterwarnings("ignore:This overload")
+def test_numbers_may_come_before_the_tensors_that_they_scale():
+    x, matrix = torch.tensor([1.0, 2.0]), torch.eye(2)
+    with pytest.warns(UserWarning, match="pass alpha by keyword"):
+        assert x.clone().add_(-2, x).tolist() == [-1, -2]
+    assert torch.addcmul(x, 2, x, x).tolist() == [3, 10]
+    assert torch.addmv(2, x, 3, matrix, x).tolist() == x.addmv(2, 3, matrix, x).tolist() == [5, 10]
+    with pytest.raises(TypeError):
+        x.add("2", x)
+
+
+def test_older_methods_and_constructor_keywords_work():
+    x = torch.tensor([1.0, 2.0])
+    assert x.clone().map_(torch.tensor(3.0), max).tolist() == [3, 3]
+    assert x.resize(2, 1).shape == torch.Tensor(size=(2, 1)).shape == x.new(size=(2, 1)).shape == (2, 1)
+    assert torch.LongTensor(data=[1, 2]).tolist() == [1, 2]
+
+
+def test_swapped_tensors_exchange_everything_but_their_identities():
+    a, b = torch.nn.Parameter(torch.ones(2)), torch.arange(3)
+    b.label = "b"
+    torch.utils.swap_tensors(a, b)
+    assert (type(a), a.tolist(), a.label) == (torch.Tensor, [0, 1, 2], "b")
+    view = b[:1]
+    assert type(b) is torch.nn.Parameter and view._base is b
+    with pytest.raises(RuntimeError, match="still refers"):
+        torch.utils.swap_tensors(a, view._base)
+
+
+def test_a_weak_dictionary_tells_equal_tensors_apart_and_forgets_dead_ones():
+    a, b = torch.ones(2), torch.ones(2)
+    labels = torch.utils.weak.WeakIdKeyDictionary({a: "a", b: "b"})
+    del a
+    assert list(labels.values()) == ["b"] and b in labels

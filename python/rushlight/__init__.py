@@ -112,6 +112,7 @@ _LAZY_NAMES = {
         "set_num_interop_threads",
         "use_deterministic_algorithms",
     ],
+    "_tags": ["Tag"],
     "_type_info": ["finfo", "iinfo"],
     "amp": ["GradScaler"],
     "amp.autocast_mode": [

@@ -48,12 +48,12 @@ class tensortype(type):
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, torch.Tensor) and value.dtype == cls.dtype and value.device.type == cls._device_type
 
-    def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
+    def __call__(cls, *args: Any, device: Any = None, **named: Any) -> torch.Tensor:
         if device is not None and torch.device(device).type != cls._device_type:
             raise RuntimeError(
                 f"legacy constructor expects device type: {cls._device_type} but device type: {device} was passed"
             )
-        return construct(cls.dtype, cls._device_type if device is None else device, args)
+        return construct(cls.dtype, cls._device_type if device is None else device, args, **named)
 
 
 def define(name: str, module: str = "rushlight") -> tensortype:
@@ -61,9 +61,15 @@ def define(name: str, module: str = "rushlight") -> tensortype:
     return tensortype(name, (), members)
 
 
-def construct(dtype: torch.dtype, device: Any, args: tuple[Any, ...]) -> torch.Tensor:
+def construct(
+    dtype: torch.dtype, device: Any, args: tuple[Any, ...], size: Any = None, data: Any = None
+) -> torch.Tensor:
     """Numbers are sizes, a sequence is data, and a tensor or a storage is shared."""
     device = "cpu" if device is None else device  # The default device does not apply.
+    if size is not None or data is not None:
+        if args or (size is not None and data is not None):
+            raise TypeError("new(): expected either sizes or data")
+        args = (data,) if size is None else (torch.Size(size),)
     if len(args) != 1 or isinstance(args[0], (int, torch.Size)):
         sizes = args[0] if args and isinstance(args[0], torch.Size) else args or (0,)
         return torch.empty(sizes, dtype=dtype, device=device)
@@ -79,6 +85,12 @@ def construct(dtype: torch.dtype, device: Any, args: tuple[Any, ...]) -> torch.T
     if hasattr(source, "__index__"):
         return torch.empty(operator.index(source), dtype=dtype, device=device)
     raise TypeError(f"new(): data must be a sequence (got {type(source).__name__})")
+
+
+def new_tensor(*args: Any, device: Any = None, **named: Any) -> torch.Tensor:
+    """`Tensor(...)`, which has the default dtype unless it is given a tensor."""
+    shares = len(args) == 1 and isinstance(args[0], torch.Tensor)
+    return construct(args[0].dtype if shares else torch.get_default_dtype(), device, args, **named)
 
 
 def tensor_type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:

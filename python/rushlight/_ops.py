@@ -17,6 +17,29 @@ if TYPE_CHECKING:
 
 Kernel = Callable[..., Any]
 
+# Operators in PyTorch that are plain methods here, and so never reach a mode. Tools still name them, and call them.
+_SIZE = [("", "(Tensor self) -> int[]", lambda x: list(x.shape)), ("int", "(Tensor self, int dim) -> int", Tensor.size)]
+_STRIDE = [
+    ("", "(Tensor self) -> int[]", lambda x: list(x.stride())),
+    ("int", "(Tensor self, int dim) -> int", Tensor.stride),
+]
+_METHOD_OPERATORS: dict[str, list[Any]] = {
+    "size": _SIZE,
+    "sym_size": _SIZE,
+    "stride": _STRIDE,
+    "sym_stride": _STRIDE,
+    **{
+        name: [("", "(Tensor self) -> int", getattr(Tensor, name.removeprefix("sym_")))]
+        for name in ("dim", "numel", "storage_offset", "sym_numel", "sym_storage_offset")
+    },
+    "is_contiguous": [
+        ("", "(Tensor self) -> bool", Tensor.is_contiguous),
+        ("memory_format", "(Tensor self, MemoryFormat memory_format) -> bool", Tensor.is_contiguous),
+    ],
+    "detach_": [("", "(Tensor(a!) self) -> Tensor(a!)", Tensor.detach_)],
+    "lift_fresh": [("", "(Tensor(a) self) -> Tensor(a)", lambda x: x)],
+}
+
 
 class _Singleton:
     """There is one object for each operator, so a copy or a pickle leads back to it."""
@@ -32,6 +55,7 @@ class OpOverload(_Singleton):
     """One schema of an operator, such as `aten.add.Tensor`."""
 
     is_view = False
+    _is_transparent = False  # Autograd follows the operators that its kernel calls.
 
     def __init__(self, packet: OpOverloadPacket, overload: str, schema: str) -> None:
         self.overloadpacket = self._overloadpacket = packet
@@ -40,8 +64,9 @@ class OpOverload(_Singleton):
         self._overloadname = overload or "default"
         self._schema_text = schema
         self._kernels: dict[str, Kernel] = {}  # Registered through `library`, by dispatch key.
+        self._dispatch_rules: dict[type, Kernel] = {}  # They stand in for a class's `__torch_dispatch__`.
         self.__name__ = f"{packet.__name__}.{self._overloadname}"
-        self.__qualname__ = self.name()
+        self.__qualname__ = self._name = self.name()
         self.__module__ = packet.__module__
 
     @functools.cached_property
@@ -62,6 +87,22 @@ class OpOverload(_Singleton):
         """Runs the operator as the others that it is made of, which modes and subclasses see; else NotImplemented."""
         composite = self._composite_form()
         return NotImplemented if composite is None else composite(*args, **kwargs)
+
+    def _can_decompose(self) -> bool:
+        return self._composite_form() is not None
+
+    def has_kernel_for_dispatch_key(self, key: Any) -> bool:
+        name = getattr(key, "name", key)
+        if self._can_decompose():
+            return name == "CompositeImplicitAutograd" or name in self._kernels
+        return name in self._kernels or (name == "CPU" and isinstance(self, _TableOverload))
+
+    @functools.cached_property
+    def tags(self) -> list[Any]:
+        """An operator that a program defines is given its own."""
+        from rushlight._tags import tags_of_builtin
+
+        return tags_of_builtin(self)
 
     def _composite_form(self) -> Kernel | None:
         return self._kernels.get("CompositeImplicitAutograd")
@@ -165,11 +206,24 @@ class _OpNamespace(ModuleType):
 
     def __getattr__(self, name: str) -> OpOverloadPacket:
         records = _C._overloads(name) if self.name == "aten" else {}
+        if self.name == "aten" and not records and name in _METHOD_OPERATORS:
+            return self._define_method_operator(name)
         if not records:
             raise AttributeError(f"'_OpNamespace' '{self.name}' object has no attribute '{name}'")
         packet = OpOverloadPacket(self.name, name)
         for overload, record in records.items():
             packet._overloads[overload or "default"] = _TableOverload(packet, overload, record)
+        known: OpOverloadPacket = vars(self).setdefault(name, packet)
+        return known
+
+    def _define_method_operator(self, name: str) -> OpOverloadPacket:
+        from rushlight.library._overload import CustomOverload
+
+        packet = OpOverloadPacket(self.name, name)
+        for overload, signature, kernel in _METHOD_OPERATORS[name]:
+            op = CustomOverload(packet, overload, f"{name}{'.' * bool(overload)}{overload}{signature}")
+            op._kernels["CompositeImplicitAutograd"] = kernel
+            packet._overloads[op._overloadname] = op
         known: OpOverloadPacket = vars(self).setdefault(name, packet)
         return known
 

@@ -21,6 +21,9 @@ def reduce_tensor(tensor: torch.Tensor, protocol: int) -> tuple[Any, ...]:
 
 def _reduce_values(tensor: torch.Tensor) -> tuple[Any, tuple[Any, ...]]:
     requires_grad, dtype = tensor.requires_grad, tensor.dtype
+    if _is_wrapper(tensor):
+        layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset(), tensor.layout
+        return _utils._rebuild_wrapper_subclass, (type(tensor), dtype, *layout, tensor.device, requires_grad)
     if any(stride < 0 for stride in tensor.stride()):  # The format has no place for these.
         tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
     size, stride = tuple(tensor.shape), tensor.stride()
@@ -34,6 +37,11 @@ def _reduce_values(tensor: torch.Tensor) -> tuple[Any, tuple[Any, ...]]:
     if dtype in LEGACY_CLASSES:
         return _utils._rebuild_tensor_v2, (TypedStorage(wrap_storage=storage, dtype=dtype), *view, *metadata)
     return _utils._rebuild_tensor_v3, (storage, *view, dtype, *metadata)
+
+
+def _is_wrapper(tensor: torch.Tensor) -> bool:
+    """A subclass whose values are in its attributes."""
+    return bool(torch._C._has_torch_dispatch(tensor)) and tensor.untyped_storage().nbytes() == 0
 
 
 def _lazy_bits(tensor: torch.Tensor) -> dict[str, bool]:
@@ -50,18 +58,14 @@ def deepcopy_tensor(tensor: torch.Tensor, memo: dict[Any, Any]) -> torch.Tensor:
     if id(tensor) in memo:
         known: torch.Tensor = memo[id(tensor)]
         return known
-    storage = tensor.untyped_storage().__deepcopy__(memo)
-    result = _utils._rebuild_tensor_v3(
-        storage,
-        tensor.storage_offset(),
-        tensor.shape,
-        tensor.stride(),
-        tensor.requires_grad,
-        None,
-        tensor.dtype,
-        _lazy_bits(tensor),
-    )
-    if type(tensor) is not torch.Tensor:
+    if _is_wrapper(tensor):
+        rebuild, args = _reduce_values(tensor)
+        result: torch.Tensor = rebuild(*args)
+    else:
+        storage = tensor.untyped_storage().__deepcopy__(memo)
+        view = tensor.storage_offset(), tensor.shape, tensor.stride()
+        result = _utils._rebuild_tensor_v3(storage, *view, tensor.requires_grad, None, tensor.dtype, _lazy_bits(tensor))
+    if type(result) is not type(tensor):
         result = torch.Tensor._make_subclass(type(tensor), result, tensor.requires_grad)
     memo[id(tensor)] = result
     if tensor.grad is not None:

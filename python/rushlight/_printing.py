@@ -94,6 +94,8 @@ def autograd_keywords(tensor: torch.Tensor) -> Iterator[str]:
         yield f"grad_fn=<{node.name().rpartition('::')[2]}>"
     elif tensor.requires_grad:
         yield "requires_grad=True"
+    if (tangent := torch._C._tangent_of(tensor)) is not None:
+        yield f"tangent={tangent}"
 
 
 def contents(tensor: torch.Tensor, indent: int) -> str:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "detach_",
+    "get_device",
     "is_complex",
     "is_conj",
     "is_floating_point",
@@ -30,6 +31,10 @@ def is_tensor(obj: object, /) -> bool:
 
 def numel(input: Tensor) -> int:
     return Tensor.numel(input)
+
+
+def get_device(input: Tensor) -> int:
+    return Tensor.get_device(input)
 
 
 def is_floating_point(input: Tensor) -> bool:

@@ -3,15 +3,39 @@
 from __future__ import annotations
 
 import ast
+import operator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, SupportsFloat
 
 import rushlight as torch
 from rushlight.codegen import model
 
 _NAMED_DEFAULTS = {"Mean": 1, "long": torch.int64, "float": torch.float32}
 _TYPE_NAMES = {"SymInt": "int", "SymBool": "bool", "DeviceIndex": "int", "Scalar": "number"}
-_PYTHON_TYPES: dict[str, Any] = {"int": int, "float": (int, float), "bool": bool, "str": str, "Tensor": torch.Tensor}
+
+
+def _of_class(cls: Any, value: Any) -> Any:
+    if not isinstance(value, cls):
+        raise TypeError(f"expected {cls}, but got {type(value)}")
+    return value
+
+
+def _as_float(value: Any) -> float:
+    return float(_of_class(SupportsFloat, value))
+
+
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "int": operator.index,
+    "float": _as_float,
+    "bool": lambda value: bool(_as_float(value)),
+    "str": partial(_of_class, str),
+    "Tensor": partial(_of_class, torch.Tensor),
+    "ScalarType": partial(_of_class, torch.dtype),
+    "Device": torch.device,
+}
 
 
 @dataclass(frozen=True)
@@ -32,15 +56,15 @@ class ArgumentType:
             raise TypeError(f"{self} has no element type")
         return ArgumentType(self.parsed.elem)
 
-    def accepts(self, value: Any) -> bool:
+    def convert(self, value: Any) -> Any:
+        """`value` as a kernel gets it. Raises TypeError if it is not of this type."""
         if isinstance(self.parsed, model.OptionalType):
-            return value is None or self.getElementType().accepts(value)
+            return None if value is None else self.getElementType().convert(value)
         if isinstance(self.parsed, model.ListType):
-            is_filled_by_one = self.parsed.size is not None and isinstance(value, int)
-            return is_filled_by_one or (
-                isinstance(value, (list, tuple)) and all(map(self.getElementType().accepts, value))
-            )
-        return isinstance(value, _PYTHON_TYPES.get(str(self), object))
+            if self.parsed.size is not None and isinstance(value, (int, float)):
+                value = [value] * self.parsed.size
+            return [self.getElementType().convert(item) for item in _of_class((list, tuple), value)]
+        return _CONVERSIONS.get(str(self), lambda value: value)(value)
 
     def __repr__(self) -> str:
         if isinstance(self.parsed, (model.OptionalType, model.ListType)):
@@ -54,6 +78,7 @@ class Argument:
         self.name = parsed.name
         self.type = self.real_type = ArgumentType(parsed.type)
         self.kwarg_only = parsed.keyword_only
+        self.N = getattr(getattr(parsed.type, "elem", None) if parsed.type.is_nullable() else parsed.type, "size", None)
         self.is_write = parsed.is_write
         self.is_out = parsed.is_write and parsed.keyword_only
         self.alias_info = None
@@ -79,7 +104,7 @@ class Argument:
 class FunctionSchema:
     def __init__(self, namespace: str, text: str) -> None:
         try:
-            self._parsed = model.FunctionSchema.parse(text)
+            self._parsed = model.FunctionSchema.parse(re.sub(r"\)\s*->\s*(?=[^>]*$)", ") -> ", text))
         except AssertionError as error:
             raise RuntimeError(f"invalid schema: {error}") from None
         self._namespace = namespace
@@ -103,12 +128,13 @@ class FunctionSchema:
             if argument.name not in given and not argument.has_default_value():
                 raise self._mismatch(f"is missing value for argument '{argument.name}'")
             value = given.get(argument.name, argument.default_value)
-            if not argument.type.accepts(value):
+            try:
+                given[argument.name] = argument.type.convert(value)
+            except (TypeError, ValueError):
                 raise self._mismatch(
                     f"Expected a value of type '{argument.type}' for argument '{argument.name}' but instead found "
                     f"type '{type(value).__name__}'"
-                )
-            given[argument.name] = list(value) if isinstance(value, tuple) else value
+                ) from None
         return tuple(given.pop(name) for name in positional), given
 
     def _mismatch(self, problem: str) -> RuntimeError:

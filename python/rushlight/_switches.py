@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight import _C
+from rushlight._lazy import lazy_exports
 
 
 class DisableTorchFunctionSubclass:
@@ -49,7 +50,17 @@ vars(_C).update(
     _AutoDispatchBelowAutograd=below_autograd,
     _TensorMeta=type,
     _VariableFunctionsClass=_C._VariableFunctions,  # Where PyTorch's pickles look for an operator.
+    _is_torch_function_enabled=lambda: not _C._get_override_switches()[0],
     _get_tracing_state=lambda: None,
     _log_api_usage_once=lambda event: None,
     TensorBase=_C.Tensor,
+    _TensorBase=_C.Tensor,
+)
+lazy_exports(
+    vars(_C),
+    {
+        "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],
+        "rushlight.overrides": ["_has_torch_function", "_has_torch_function_unary", "_has_torch_function_variadic"],
+        "rushlight.utils._python_dispatch": ["_len_torch_dispatch_stack"],
+    },
 )

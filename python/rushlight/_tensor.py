@@ -27,11 +27,20 @@ def _delegate(module: str, name: str) -> Callable[..., Any]:
     return method
 
 
+def _map_elements(name: str, function: Callable[..., Any], target: Tensor, *others: Tensor) -> Tensor:
+    operands = [tensor.expand(target.shape) for tensor in (target, *others)]
+    if any(operand.requires_grad for operand in operands):
+        raise RuntimeError(f"Can't call {name}() on Variable that requires grad. Use var.detach().{name}() instead.")
+    values = list(map(function, *(operand.flatten().tolist() for operand in operands)))
+    return target.copy_(target.new_tensor(values).view(target.shape))
+
+
 class PythonMembers:
     """Its members are copied to `Tensor`, which stays one class of the extension so that calls stay cheap."""
 
     __array_priority__ = 1000  # NumPy then leaves `array + tensor` to the tensor.
     is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = False
+    volatile = False
     is_mps = is_xpu = is_xla = is_mtia = is_ipu = is_vulkan = False
     _make_subclass = staticmethod(_C._make_subclass)
     _make_wrapper_subclass = staticmethod(_C._make_wrapper_subclass)
@@ -125,14 +134,17 @@ class PythonMembers:
     def __div__(self: Any, other: Any) -> Any:
         return self / other
 
+    def __idiv__(self: Any, other: Any) -> Any:
+        return self.div_(other)
+
     def __rdiv__(self: Any, other: Any) -> Any:
         return self.__rtruediv__(other)
 
-    def new(self: Any, *args: Any, device: Any = None) -> Tensor:
+    def new(self: Any, *args: Any, device: Any = None, **named: Any) -> Tensor:
         """A tensor of this one's dtype, from sizes or from data."""
         from rushlight._legacy_types import construct
 
-        return construct(self.dtype, self.device if device is None else device, args)
+        return construct(self.dtype, self.device if device is None else device, args, **named)
 
     def new_tensor(
         self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
@@ -163,16 +175,53 @@ class PythonMembers:
         views = [(t.untyped_storage().data_ptr(), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor)]
         return views[0] == views[1] and views[0][0] != 0
 
-    def dim_order(self: Any) -> tuple[int, ...]:
+    def dim_order(self: Any, *, ambiguity_check: Any = False) -> tuple[int, ...]:
         """The dimensions from the outermost in memory to the innermost."""
+        if ambiguity_check and 1 in self.shape and self.dim() > 1:
+            raise RuntimeError("The tensor does not have unique dim order: a dimension of size 1 could be anywhere")
         return tuple(sorted(range(self.dim()), key=lambda d: (-abs(self.stride(d)), self.size(d) == 1)))
 
     def apply_(self: Any, callable: Callable[[Any], Any]) -> Any:
         """Replaces each element with `callable(element)`, in Python."""
-        if self.requires_grad:
-            raise RuntimeError("Can't call apply_() on Variable that requires grad. Use var.detach().apply_() instead.")
-        values = [callable(value) for value in self.flatten().tolist()]
-        return self.copy_(self.new_tensor(values).view(self.shape))
+        return _map_elements("apply_", callable, self)
+
+    def map_(self: Any, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Any:
+        return _map_elements("map_", callable, self, tensor)
+
+    def map2_(self: Any, x: Tensor, y: Tensor, callable: Callable[[Any, Any, Any], Any]) -> Any:
+        return _map_elements("map2_", callable, self, x, y)
+
+    def resize(self: Any, *sizes: Any) -> Any:
+        """An old spelling of `reshape`."""
+        return self.reshape(*sizes)
+
+    def resize_as(self: Any, tensor: Tensor) -> Any:
+        return self.reshape(tensor.shape)
+
+    def storage_type(self: Any) -> Any:
+        return torch.storage.LEGACY_CLASSES[self.dtype]
+
+    def is_distributed(self: Any) -> bool:
+        return False
+
+    @property
+    def grad_dtype(self: Any) -> Any:
+        return self.dtype
+
+    @grad_dtype.setter
+    def grad_dtype(self: Any, dtype: Any) -> None:
+        if dtype != self.dtype:
+            raise NotImplementedError(f"a gradient always has its tensor's dtype, {self.dtype}, and not {dtype}")
+
+    @property
+    def _backward_hooks(self: Any) -> Any:
+        return (_C._gradient_hooks(self) or None) if self.requires_grad else None
+
+    @_backward_hooks.setter
+    def _backward_hooks(self: Any, hooks: Any) -> None:
+        if self.requires_grad and hooks is not (own := _C._gradient_hooks(self)):
+            own.clear()
+            own.update(hooks or ())
 
     def module_load(self: Any, other: Tensor, assign: bool = False) -> Any:
         return other.detach() if assign else self.copy_(other).detach()

@@ -50,6 +50,21 @@ def _rebuild_meta_tensor_no_storage(
     return torch.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+def _rebuild_wrapper_subclass(
+    cls: type[torch.Tensor],
+    dtype: torch.dtype,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int,
+    layout: torch.layout,
+    device: torch.device,
+    requires_grad: bool,
+) -> torch.Tensor:
+    return torch.Tensor._make_wrapper_subclass(
+        cls, size, stride, storage_offset, dtype=dtype, layout=layout, device=device, requires_grad=requires_grad
+    )
+
+
 def _rebuild_sparse_tensor(layout: torch.layout, data: Sequence[Any]) -> torch.Tensor:
     if layout is not torch.sparse_coo:
         return torch.sparse_compressed_tensor(*data, layout=layout)

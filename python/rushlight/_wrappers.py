@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rushlight import _C, Tensor, _printing
+from rushlight._switches import no_dispatch
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -50,6 +51,9 @@ class Wrapper(Tensor):
     def __torch_dispatch__(
         cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        if name_of(func).startswith("new_"):  # These read only the dtype and the device, and give a dense tensor.
+            with no_dispatch():
+                return func(*args, **(kwargs or {}))
         return cls._operators.call(func, args, kwargs or {})
 
     def numpy(self, *, force: bool = False) -> Any:

@@ -46,6 +46,10 @@ def _pop_mode() -> TorchFunctionMode:
     return mode
 
 
+def _get_current_function_mode() -> TorchFunctionMode | None:
+    return _local.modes[-1] if _local.modes else None
+
+
 def _get_current_function_mode_stack() -> list[TorchFunctionMode]:
     return list(_local.modes)
 
@@ -133,7 +137,8 @@ def has_torch_function_variadic(*values: Any) -> bool:
     return has_torch_function(values)
 
 
-has_torch_function_unary = has_torch_function_variadic
+_has_torch_function = has_torch_function
+has_torch_function_unary = _has_torch_function_unary = _has_torch_function_variadic = has_torch_function_variadic
 
 
 def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[[Any], Any]:
@@ -186,7 +191,9 @@ def _public_callables() -> dict[Any, tuple[Any, str]]:
         namespace: Any = functools.reduce(getattr, filter(None, path.split(".")), torch)
         for name in dir(namespace):
             member, full_name = getattr(namespace, name), ".".join(filter(None, ("torch", path, name)))
-            if isinstance(member, (_C.operator_function, _C.operator_method, _C.overridable_function)):
+            if isinstance(
+                member, (_C.operator_function, _C.operator_method, _C.overridable_function, _C.overridable_builtin)
+            ):
                 if member not in found or path == "nn.functional":
                     found[member] = namespace, full_name
             elif namespace is Tensor and hasattr(member, "__set__"):

@@ -36,16 +36,17 @@ PyObject* apply_override(const char* method, Span<PyObject*> operands) {
   Py_RETURN_NOTIMPLEMENTED;
 }
 
-template <Name name>
+template <Name name, Name method = name>
 PyObject* unary(PyObject* self) {
-  return is_overridden(Span{self}) ? apply_override(name.text, {self}) : apply(overloads<name>(), {self});
+  return is_overridden(Span{self}) ? apply_override(method.text, {self}) : apply(overloads<name>(), {self});
 }
 
-/// `reflected` is the special method for a tensor on the right. There, `swapped` is called with the tensor first.
-template <Name name, Name reflected = "", Name swapped = "">
+/// An override sees `method`, or `reflected` for a tensor on the right. There, `swapped` is called with the tensor
+/// first.
+template <Name name, Name reflected = "", Name swapped = "", Name method = name>
 PyObject* binary(PyObject* left, PyObject* right) {
   if (is_overridden(Span{left, right})) {
-    return is_tensor(left) ? apply_override(name.text, {left, right}) : apply_override(reflected.text, {right, left});
+    return is_tensor(left) ? apply_override(method.text, {left, right}) : apply_override(reflected.text, {right, left});
   }
   if (swapped.text[0] != '\0' && !is_tensor(left)) return apply(overloads<swapped>(), {right, left});
   return apply(overloads<name>(), {left, right});
@@ -60,7 +61,7 @@ PyObject* compare(PyObject* self, PyObject* other, int operation) {
   switch (operation) {
     case Py_LT: return binary<"lt">(self, other);
     case Py_LE: return binary<"le">(self, other);
-    case Py_EQ: return binary<"eq">(self, other);
+    case Py_EQ: return binary<"eq", "", "", "__eq__">(self, other);
     case Py_NE: return binary<"ne">(self, other);
     case Py_GT: return binary<"gt">(self, other);
     default: return binary<"ge">(self, other);
@@ -75,20 +76,20 @@ Span<PyType_Slot> arithmetic_slots() {
       slot(Py_nb_negative, unary<"neg">),
       slot(Py_nb_positive, unary<"positive">),
       slot(Py_nb_absolute, unary<"abs">),
-      slot(Py_nb_invert, unary<"bitwise_not">),
+      slot(Py_nb_invert, unary<"bitwise_not", "__invert__">),
       slot(Py_nb_add, binary<"add", "add", "add">),
       slot(Py_nb_subtract, binary<"sub", "__rsub__", "rsub">),
       slot(Py_nb_multiply, binary<"mul", "mul", "mul">),
       slot(Py_nb_true_divide, binary<"div", "__rtruediv__">),
-      slot(Py_nb_floor_divide, binary<"floor_divide", "__rfloordiv__">),
+      slot(Py_nb_floor_divide, binary<"floor_divide", "__rfloordiv__", "", "__floordiv__">),
       slot(Py_nb_remainder, binary<"remainder", "__rmod__">),
       slot(Py_nb_power, power<"pow">),
       slot(Py_nb_matrix_multiply, binary<"matmul", "__rmatmul__">),
-      slot(Py_nb_and, binary<"bitwise_and", "__rand__", "bitwise_and">),
-      slot(Py_nb_or, binary<"bitwise_or", "__ror__", "bitwise_or">),
-      slot(Py_nb_xor, binary<"bitwise_xor", "__rxor__", "bitwise_xor">),
-      slot(Py_nb_lshift, binary<"bitwise_left_shift", "__rlshift__">),
-      slot(Py_nb_rshift, binary<"bitwise_right_shift", "__rrshift__">),
+      slot(Py_nb_and, binary<"bitwise_and", "bitwise_and", "bitwise_and", "__and__">),
+      slot(Py_nb_or, binary<"bitwise_or", "bitwise_or", "bitwise_or", "__or__">),
+      slot(Py_nb_xor, binary<"bitwise_xor", "bitwise_xor", "bitwise_xor", "__xor__">),
+      slot(Py_nb_lshift, binary<"bitwise_left_shift", "__rlshift__", "", "__lshift__">),
+      slot(Py_nb_rshift, binary<"bitwise_right_shift", "__rrshift__", "", "__rshift__">),
       slot(Py_nb_inplace_add, binary<"add_">),
       slot(Py_nb_inplace_subtract, binary<"sub_">),
       slot(Py_nb_inplace_multiply, binary<"mul_">),
@@ -96,11 +97,11 @@ Span<PyType_Slot> arithmetic_slots() {
       slot(Py_nb_inplace_floor_divide, binary<"floor_divide_">),
       slot(Py_nb_inplace_remainder, binary<"remainder_">),
       slot(Py_nb_inplace_power, power<"pow_">),
-      slot(Py_nb_inplace_and, binary<"bitwise_and_">),
-      slot(Py_nb_inplace_or, binary<"bitwise_or_">),
-      slot(Py_nb_inplace_xor, binary<"bitwise_xor_">),
-      slot(Py_nb_inplace_lshift, binary<"bitwise_left_shift_">),
-      slot(Py_nb_inplace_rshift, binary<"bitwise_right_shift_">),
+      slot(Py_nb_inplace_and, binary<"bitwise_and_", "", "", "__iand__">),
+      slot(Py_nb_inplace_or, binary<"bitwise_or_", "", "", "__ior__">),
+      slot(Py_nb_inplace_xor, binary<"bitwise_xor_", "", "", "__ixor__">),
+      slot(Py_nb_inplace_lshift, binary<"bitwise_left_shift_", "", "", "__ilshift__">),
+      slot(Py_nb_inplace_rshift, binary<"bitwise_right_shift_", "", "", "__irshift__">),
   };
   return slots;
 }

@@ -88,15 +88,6 @@ PyObject* retain_grad_method(PyObject* self, PyObject* /*unused*/) {
   });
 }
 
-TensorList checked_tensors(const nb::tuple& items, const char* what, bool takes_none) {
-  for (const nb::handle item : items) {
-    if (is_tensor(item.ptr()) || (takes_none && item.is_none())) continue;
-    fail<ErrorKind::Type>("{} must be Tensors{}, but got {}", what, takes_none ? " or None" : "",
-                          type_name(item.ptr()));
-  }
-  return tensors_in(items);
-}
-
 nb::object run_backward(const nb::tuple& outputs, const nb::tuple& grads, const nb::tuple& inputs, bool retain_graph,
                         bool create_graph, bool accumulates) {
   const TensorList roots = checked_tensors(outputs, "outputs", false);

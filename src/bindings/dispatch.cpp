@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "bindings/callbacks.h"
 #include "bindings/operators.h"
 #include "bindings/overrides.h"
 #include "rush/api/copies.h"
@@ -101,9 +102,14 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
   }
   const SuppressLayers below(op.is_composite() ? 0 : keys::kAboveKernels);
   const ScopedValue plain(override_state, {override_state.has_modes, true, true});
-  const nb::object result = package_attribute("_ops", "_dispatch_builtin")(
-      op.name, op.overload, nb::tuple(owned(PyList_GetSlice(args.ptr(), 0, needed))), kwargs);
+  const nb::object result =
+      call_back(package_attribute("_ops", "_dispatch_builtin"),
+                nb::make_tuple(op.name, op.overload, nb::tuple(owned(PyList_GetSlice(args.ptr(), 0, needed))), kwargs));
   from_python(op, result, results);
+  // A wrapper has no storage to carry its version to an alias, which is how autograd saves an output.
+  if (std::string_view(op.name) == "detach" && arguments[0].tensor().is_python_subclass()) {
+    results.tensors[0].impl()->own_version = arguments[0].tensor().impl()->own_version;
+  }
 }
 
 nb::list argument_list(const Operator& op, const Value* arguments) {
@@ -193,7 +199,8 @@ const Operator& operator_at(uintptr_t address) { return *reinterpret_cast<const 
 
 nb::object make_wrapper_subclass(nb::handle cls, nb::handle size, nb::handle strides, nb::handle storage_offset,
                                  nb::handle memory_format, nb::handle dtype, nb::handle /*layout*/, nb::handle device,
-                                 bool /*pin_memory*/, bool requires_grad) {
+                                 bool /*pin_memory*/, bool requires_grad, const nb::kwargs& policies) {
+  check_no_dispatch_policy(policies);
   auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
   check<ErrorKind::Type>(
       PyType_Check(cls.ptr()) && PyType_IsSubtype(type, tensor_type) != 0 && has_dispatch_override(type),
@@ -260,10 +267,14 @@ void bind(nb::module_& module) {
   module.def("_make_wrapper_subclass", make_wrapper_subclass, nb::arg("cls"), nb::arg("size"),
              nb::arg("strides") = nb::none(), nb::arg("storage_offset") = nb::none(),
              nb::arg("memory_format") = nb::none(), nb::arg("dtype") = nb::none(), nb::arg("layout") = nb::none(),
-             nb::arg("device") = nb::none(), nb::arg("pin_memory") = false, nb::arg("requires_grad") = false);
+             nb::arg("device") = nb::none(), nb::arg("pin_memory") = false, nb::arg("requires_grad") = false,
+             nb::arg("policies"));
 }
 
 const Binding binding(bind);
 
 }  // namespace
+
+nb::object wrap_argument(const Value& value, ArgumentType type) { return to_python(value, type); }
+
 }  // namespace rush::python

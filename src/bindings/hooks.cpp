@@ -1,7 +1,6 @@
 // Python functions that autograd calls: gradient hooks, node hooks, and the hooks that pack saved tensors.
 #include "bindings/hooks.h"
 
-#include "rush/autograd/saved_tensor.h"
 #include "rush/dispatch/value.h"
 
 namespace rush::python {
@@ -32,10 +31,11 @@ class PythonHooks final : public Hook {
   void call(TensorList& values, TensorSpan incoming) override {
     // A hook may remove itself.
     for (const nb::handle hook : nb::list(dict_.attr("values")())) {
-      const nb::object result = kind_ == HookKind::AfterNode
-                                    ? hook(nb::steal(wrap_tuple(values)), nb::steal(wrap_tuple(incoming)))
-                                : kind_ == HookKind::BeforeNode ? hook(nb::steal(wrap_tuple(values)))
-                                                                : hook(values[0]);
+      const nb::object given = nb::steal(wrap_tuple(values));
+      const nb::object result =
+          call_back(hook, kind_ == HookKind::AfterNode    ? nb::make_tuple(given, nb::steal(wrap_tuple(incoming)))
+                          : kind_ == HookKind::BeforeNode ? nb::make_tuple(given)
+                                                          : nb::tuple(given));
       if (result.is_none()) continue;
       check(kind_ != HookKind::Accumulation, "Tensor post accumulate grad hooks should return None.");
       const nb::tuple replacements = kind_ == HookKind::Gradient ? nb::make_tuple(result) : nb::tuple(result);
@@ -57,7 +57,8 @@ class PythonPacked final : public PackedTensor {
       : value_(std::move(value)), unpack_hook_(std::move(unpack_hook)) {}
 
   Tensor unpack() override {
-    const nb::object result = unpack_hook_(value_);
+    // The hook may run backward, which frees this object.
+    const nb::object result = call_back(nb::object(unpack_hook_), nb::make_tuple(value_));
     check<ErrorKind::Type>(is_tensor(result.ptr()),
                            "Output of saved tensor unpack_hook expected to be a Tensor but got result of type {}",
                            type_name(result.ptr()));
@@ -79,7 +80,7 @@ class PythonSavedTensorHooks final : public SavedTensorHooks {
     const nb::object pack_hook = pack_hook_;  // The hook may pop this level.
     nb::object unpack_hook = unpack_hook_;
     const uint32_t version = tensor.version();
-    nb::object value = pack_hook(tensor);
+    nb::object value = call_back(pack_hook, nb::make_tuple(tensor));
     check(tensor.version() == version, "A saved tensor pack hook is modifying its input in place.");
     return std::make_unique<PythonPacked>(std::move(value), std::move(unpack_hook));
   }
@@ -95,6 +96,7 @@ const Binding binding([](nb::module_& module) {
   module.def("_push_saved_tensors_hooks", [](nb::object pack_hook, nb::object unpack_hook) {
     saved_tensor_hooks = new PythonSavedTensorHooks(std::move(pack_hook), std::move(unpack_hook));
   });
+  module.def("_has_saved_tensors_hooks", [] { return saved_tensor_hooks != nullptr; });
   module.def("_pop_saved_tensors_hooks", [] {
     const auto* innermost = dynamic_cast<PythonSavedTensorHooks*>(saved_tensor_hooks);
     if (innermost == nullptr) fail("no saved tensor hooks are in effect");
@@ -129,6 +131,19 @@ TensorList tensors_in(nb::handle sequence) {
   TensorList tensors;
   for (const nb::handle item : sequence) tensors.push_back(is_tensor(item.ptr()) ? tensor_of(item.ptr()) : Tensor());
   return tensors;
+}
+
+TensorList checked_tensors(const nb::tuple& items, const char* what, bool takes_none) {
+  for (const nb::handle item : items) {
+    if (is_tensor(item.ptr()) || (takes_none && item.is_none())) continue;
+    fail<ErrorKind::Type>("{} must be Tensors{}, but got {}", what, takes_none ? " or None" : "",
+                          type_name(item.ptr()));
+  }
+  return tensors_in(items);
+}
+
+std::unique_ptr<SavedTensorHooks> make_saved_tensor_hooks(nb::object pack_hook, nb::object unpack_hook) {
+  return std::make_unique<PythonSavedTensorHooks>(std::move(pack_hook), std::move(unpack_hook));
 }
 
 }  // namespace rush::python

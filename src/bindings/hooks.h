@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bindings/python.h"
-#include "rush/autograd/node.h"
+#include "bindings/callbacks.h"
+#include "rush/autograd/saved_tensor.h"
 
 namespace rush::python {
 
@@ -17,5 +17,12 @@ int visit_hooks(const Node& node, visitproc visit, void* arg);
 
 /// The items of a sequence, with an undefined tensor in the place of anything that is not a tensor.
 TensorList tensors_in(nb::handle sequence);
+/// The same, but any other item raises a TypeError about `what`.
+TensorList checked_tensors(const nb::tuple& items, const char* what, bool takes_none);
+
+/// Throws unless `self` is a node's object.
+Node& node_of(nb::handle self);
+
+std::unique_ptr<SavedTensorHooks> make_saved_tensor_hooks(nb::object pack_hook, nb::object unpack_hook);
 
 }  // namespace rush::python

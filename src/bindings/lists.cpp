@@ -174,6 +174,7 @@ Tensor tensor_from_data(PyObject* data, std::optional<DType> dtype, Device devic
 
 PyObject* tensor_to_list(const Tensor& tensor) {
   const NoGrad no_grad;
+  const SuppressLayers unseen(tensor.is_python_subclass() ? 0 : keys::kPython);
   // Making a list can run the garbage collector, and with it code that resizes the tensor.
   const Tensor values = clone(tensor, MemoryFormat::Contiguous);
   return nest(values.data<char>(), values, 0);

@@ -1,6 +1,7 @@
 // The extension module itself: its start-up, its errors, and the core's view of the interpreter.
 #include <nanobind/stl/string.h>
 
+#include "bindings/callbacks.h"
 #include "bindings/operators.h"
 #include "bindings/python.h"
 #include "rush/core/generator.h"
@@ -32,7 +33,7 @@ void embed_core() {
   host.release = [](void* object) { Py_DECREF(static_cast<PyObject*>(object)); };
   host.suspend = []() -> void* { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; };
   host.resume = [](void* token) {
-    if (token != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(token));
+    if (token != nullptr) outlasting_shutdown([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); });
   };
   host.check_interrupt = [] {
     if (PyErr_CheckSignals() != 0) nb::raise_python_error();
@@ -83,6 +84,12 @@ void bind_generator(nb::module_& module) {
       .def("seed", &Generator::seed)
       .def("initial_seed", &Generator::initial_seed)
       .def("get_state", &Generator::state)
+      .def("clone_state",
+           [](const Generator& self) {
+             nb::object copy = nb::type<Generator>()();
+             nb::inst_ptr<Generator>(copy)->set_state(self.state());
+             return copy;
+           })
       .def("set_state",
            [](nb::pointer_and_handle<Generator> self, const Tensor& state) {
              self.p->set_state(state);

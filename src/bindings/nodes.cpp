@@ -62,9 +62,10 @@ class FunctionNode final : public Node {
   }
 
   TensorList saved_tensors() {
-    if (is_released_) fail_for_released_graph(*this);
     TensorList tensors;
-    for (const SavedTensor& saved : saved_) tensors.push_back(saved.unpack(*this, true));
+    // An unpack hook may run backward, and so release the rest.
+    while (tensors.size() < saved_.size()) tensors.push_back(saved_[tensors.size()].unpack(*this, true));
+    if (is_released_) fail_for_released_graph(*this);
     return tensors;
   }
 
@@ -81,7 +82,7 @@ class FunctionNode final : public Node {
       if (!arguments[i].defined() && spec.is_differentiable)
         arguments[i] = zeros(spec.sizes, {spec.dtype, spec.device});
     }
-    const nb::object result = context().attr("apply")(*nb::steal(wrap_tuple(arguments)));
+    const nb::object result = call_back(nb::getattr(context(), "apply"), nb::steal(wrap_tuple(arguments)));
     const nb::tuple gradients = PyTuple_Check(result.ptr()) ? nb::borrow<nb::tuple>(result) : nb::make_tuple(result);
     auto count = static_cast<int64_t>(gradients.size());
     while (count > edges.size() && gradients[count - 1].is_none()) --count;
@@ -94,7 +95,7 @@ class FunctionNode final : public Node {
             "function {} returned a gradient different than None at position {}, but the corresponding forward input "
             "was not a Variable",
             name(), i + 1);
-      check<ErrorKind::Type>(is_tensor(gradient), "expected Variable or None (got {})", type_name(gradient));
+      if (!is_tensor(gradient)) fail("expected Variable or None (got {})", type_name(gradient));
       computed[i] = tensor_of(gradient);
     }
   }
@@ -143,11 +144,6 @@ int clear_node(PyObject* self) {
 
 PyObject* new_function_node(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
   return guarded([&] { return attach(type, make_ref<FunctionNode>()); });
-}
-
-Node& node_of(nb::handle self) {
-  check<ErrorKind::Type>(PyObject_TypeCheck(self.ptr(), node_type) != 0, "expected a node of the backward graph");
-  return *object_of(self.ptr()).node;
 }
 
 FunctionNode& function_node_of(nb::handle self) { return dynamic_cast<FunctionNode&>(node_of(self)); }
@@ -221,6 +217,11 @@ void bind(nb::module_& module) {
 const Binding binding(bind);
 
 }  // namespace
+
+Node& node_of(nb::handle self) {
+  check<ErrorKind::Type>(PyObject_TypeCheck(self.ptr(), node_type) != 0, "expected a node of the backward graph");
+  return *object_of(self.ptr()).node;
+}
 
 PyObject* wrap_node(Node* node) {
   if (node == nullptr) Py_RETURN_NONE;

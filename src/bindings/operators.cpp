@@ -20,6 +20,7 @@ struct FunctionObject {
   int64_t overload_count;
   Exposure place;
   PyObject* dict;
+  PyObject* weak_references;
 };
 
 struct Namespace {
@@ -82,6 +83,16 @@ PyObject* wrap_results(const Operator& op, Results& results) {
   return tuple.release().ptr();
 }
 
+/// Null unless the call is one such as `add_(alpha, other)`.
+nb::object call_deprecated_form(PyObject* callable, const PythonArguments& call) {
+  nb::list args;
+  nb::dict kwargs;
+  unpack_arguments(call, args, kwargs);
+  const nb::object result =
+      package_attribute("_deprecated_calls", "call")(nb::handle(callable), call.is_method, args, kwargs);
+  return result.is_none() ? nb::object() : result;
+}
+
 PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flagged_count, PyObject* keywords) {
   return guarded([&] {
     const PythonArguments call{values, PyVectorcall_NARGS(flagged_count), keywords,
@@ -92,8 +103,9 @@ PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flag
                            overloads[0]->name);
     ParsedArguments parsed;
     const Operator* op = parsed.match(overloads, call);
-    if (op == nullptr) parsed.reject(overloads, call);
-    return call_parsed(*op, parsed);
+    if (op != nullptr) return call_parsed(*op, parsed);
+    if (nb::object result = call_deprecated_form(callable, call)) return result.release().ptr();
+    parsed.reject(overloads, call);
   });
 }
 
@@ -138,9 +150,11 @@ PyObject* module_name(PyObject* self, void* /*closure*/) {
 }
 
 PyTypeObject* bind_function_class(nb::module_& module, bool is_method) {
-  static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY},
-                                  {"__dictoffset__", T_PYSSIZET, offsetof(FunctionObject, dict), READONLY},
-                                  {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY},
+      {"__dictoffset__", T_PYSSIZET, offsetof(FunctionObject, dict), READONLY},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(FunctionObject, weak_references), READONLY},
+      {}};
   static PyGetSetDef attributes[] = {
       {"__name__", [](PyObject* self, void*) { return PyUnicode_FromString(name_of(self)); }},
       {"__qualname__", qualified_name},
@@ -204,7 +218,10 @@ PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed, bool sk
     throw;
   }
   if (op.returns_written) {
-    if (op.return_count == 1) return wrap(parsed.values()[__builtin_ctz(op.versioned_arguments)].tensor());
+    if (op.return_count == 1) {
+      const Tensor& written = parsed.values()[__builtin_ctz(op.versioned_arguments)].tensor();
+      return wrap(parsed.requires_grad() ? set_requires_grad(written) : written);
+    }
     for_each_tensor(op.versioned_arguments, parsed.values(), [&](const Tensor& tensor) { results.add(tensor); });
   }
   if (parsed.requires_grad()) set_requires_grad(results.tensors[0]);

@@ -22,6 +22,9 @@ Span<const Operator*> overloads_named(std::string_view name);
 /// With `skips_layers` the kernel runs at once, which is how a composite is decomposed.
 PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed, bool skips_layers = false);
 
+/// An argument as Python has it.
+nb::object wrap_argument(const Value& value, ArgumentType type);
+
 /// The slots of Tensor's arithmetic and comparisons.
 Span<PyType_Slot> arithmetic_slots();
 

@@ -2,6 +2,7 @@
 
 #include "rush/dispatch/call.h"
 
+#include "bindings/callbacks.h"
 #include "rush/core/thread_state.h"
 
 namespace rush::python {
@@ -24,6 +25,7 @@ struct Protocol {
 constinit Protocol torch_function{};
 constinit Protocol torch_dispatch{};
 constinit PyTypeObject* overridable_type = nullptr;
+constinit PyTypeObject* overridable_builtin_type = nullptr;
 
 bool implements_torch_function(PyObject* object) {
   return !Py_IS_TYPE(object, tensor_type) && !PyLong_CheckExact(object) &&
@@ -104,14 +106,29 @@ bool has_override(PyObject* object) {
 
 bool has_dispatch_override(PyTypeObject* type) { return torch_dispatch.is_implemented_by(type); }
 
-PyObject* call_override(PyObject* callable, const PythonArguments& call) {
-  nb::list args;
-  nb::dict kwargs;
+void check_no_dispatch_policy(const nb::kwargs& policies) {
+  for (const auto [key, value] : policies) {
+    const std::string_view name = utf8_of(key.ptr());
+    check<ErrorKind::Type>(
+        name == "dispatch_sizes_strides_policy" || name == "dispatch_device" || name == "dispatch_layout",
+        "got an unexpected keyword argument '{}'", name);
+    check<ErrorKind::NotImplemented>(!nb::bool_(value), "{} is not supported: a subclass describes itself", name);
+  }
+}
+
+void unpack_arguments(const PythonArguments& call, nb::list& args, nb::dict& kwargs) {
   for (int64_t i = 0; i < call.positional_count; ++i) args.append(nb::handle(call.values[i]));
   for (int64_t i = 0; i < call.keyword_count(); ++i) {
     kwargs[nb::handle(PyTuple_GET_ITEM(call.keywords, i))] = nb::handle(call.values[call.positional_count + i]);
   }
-  return package_attribute("overrides", "_dispatch")(nb::handle(callable), nb::tuple(args), kwargs).release().ptr();
+}
+
+PyObject* call_override(PyObject* callable, const PythonArguments& call) {
+  nb::list args;
+  nb::dict kwargs;
+  unpack_arguments(call, args, kwargs);
+  const nb::tuple passed = nb::make_tuple(nb::handle(callable), nb::tuple(args), kwargs);
+  return call_back(package_attribute("overrides", "_dispatch"), passed).release().ptr();
 }
 
 PyObject* call_override(const char* method, Span<PyObject*> values) {
@@ -120,7 +137,8 @@ PyObject* call_override(const char* method, Span<PyObject*> values) {
 }
 
 nb::object make_overridable(nb::handle function) {
-  nb::object result = owned(PyType_GenericAlloc(overridable_type, 0));
+  const bool binds = Py_TYPE(function.ptr())->tp_descr_get != nullptr;
+  nb::object result = owned(PyType_GenericAlloc(binds ? overridable_type : overridable_builtin_type, 0));
   object_of(result.ptr()).vectorcall = call_overridable;
   object_of(result.ptr()).function = function.inc_ref().ptr();
   return result;
@@ -146,9 +164,9 @@ void bind_overrides(nb::module_& module) {
       {"__weaklistoffset__", T_PYSSIZET, offsetof(OverridableObject, weak_references), READONLY},
       {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce_overridable, METH_NOARGS}, {}};
-  PyType_Slot slots[] = {slot(Py_tp_call, PyVectorcall_Call),
+  PyType_Slot slots[] = {slot(Py_tp_descr_get, bind_to_instance),
+                         slot(Py_tp_call, PyVectorcall_Call),
                          slot(Py_tp_getattro, get_attribute),
-                         slot(Py_tp_descr_get, bind_to_instance),
                          slot(Py_tp_repr, overridable_repr),
                          slot(Py_tp_dealloc, deallocate_overridable),
                          {Py_tp_members, members},
@@ -159,6 +177,10 @@ void bind_overrides(nb::module_& module) {
                           Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR,
                       slots};
   overridable_type = add_type(module, spec);
+  spec.name = "rushlight._C.overridable_builtin";
+  spec.flags &= ~Py_TPFLAGS_METHOD_DESCRIPTOR;
+  spec.slots = slots + 1;
+  overridable_builtin_type = add_type(module, spec);
 
   module.def("_overridable", make_overridable);
   module.def(

@@ -30,15 +30,21 @@ inline bool is_overridden(const PythonArguments& call) {
   return is_overridden(Span<PyObject*>(call.values, call.values + call.positional_count + call.keyword_count()));
 }
 
+/// Adds the arguments to a list and a dict.
+void unpack_arguments(const PythonArguments& call, nb::list& args, nb::dict& kwargs);
+
 /// Hands the call of `callable` to the modes and the overriding arguments.
 PyObject* call_override(PyObject* callable, const PythonArguments& call);
 /// The same for one of Tensor's methods.
 PyObject* call_override(const char* method, Span<PyObject*> values);
 
-/// A callable that can be overridden, and otherwise calls `function`. In a class it is a method.
+/// A callable that can be overridden, and otherwise calls `function`. In a class it is a method if `function` is.
 nb::object make_overridable(nb::handle function);
 
 /// True if the class has a __torch_dispatch__ that is not disabled.
 bool has_dispatch_override(PyTypeObject* type);
+
+/// A subclass's sizes, strides, device and layout are always its own. Throws if it asks to have them dispatched.
+void check_no_dispatch_policy(const nb::kwargs& policies);
 
 }  // namespace rush::python

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "bindings/operators.h"
+#include "bindings/overrides.h"
 #include "rush/api/copies.h"
 #include "rush/api/views.h"
 #include "rush/autograd/variable.h"
@@ -160,7 +161,8 @@ PyObject* shape(PyObject* self, void* /*closure*/) {
 
 uint64_t data_ptr(const Tensor& tensor) {
   // The caller may write through the address.
-  return tensor.is_meta() || tensor.numel() == 0 ? 0 : reinterpret_cast<uintptr_t>(tensor.mutable_data());
+  const bool is_wrapper = tensor.is_python_subclass() && tensor.storage()->nbytes() == 0;
+  return tensor.is_meta() || tensor.numel() == 0 || is_wrapper ? 0 : reinterpret_cast<uintptr_t>(tensor.mutable_data());
 }
 
 uint32_t version(const Tensor& tensor) {
@@ -194,10 +196,24 @@ PyTypeObject* subclass_argument(nb::handle cls) {
   return type;
 }
 
-nb::object make_subclass(nb::handle cls, const Tensor& data, bool require_grad) {
+nb::object make_subclass(nb::handle cls, const Tensor& data, bool require_grad, const nb::kwargs& policies) {
+  check_no_dispatch_policy(policies);
   Tensor tensor = data.alias(data.layout());
   set_requires_grad(tensor, require_grad);
   return nb::steal(wrap(std::move(tensor), subclass_argument(cls)));
+}
+
+/// Each object takes over the other's tensor.
+void swap_tensors(nb::handle first, nb::handle second) {
+  for (const nb::handle object : {first, second}) {
+    check<ErrorKind::Type>(is_tensor(object.ptr()), "only tensors can be swapped");
+    check(tensor_of(object.ptr()).impl()->use_count() == 1,
+          "Cannot swap a tensor that a view, a graph or another tensor still refers to");
+  }
+  Tensor& a = reinterpret_cast<TensorObject*>(first.ptr())->tensor;
+  Tensor& b = reinterpret_cast<TensorObject*>(second.ptr())->tensor;
+  std::swap(a.impl()->host_object, b.impl()->host_object);
+  std::swap(a, b);
 }
 
 void bind(nb::module_& module) {
@@ -268,7 +284,9 @@ void bind(nb::module_& module) {
   module.def("_as_subclass", [](const Tensor& tensor, nb::handle cls) {
     return nb::steal(wrap_as_subclass(tensor, subclass_argument(cls)));
   });
-  module.def("_make_subclass", make_subclass, nb::arg("cls"), nb::arg("data"), nb::arg("require_grad") = false);
+  module.def("_make_subclass", make_subclass, nb::arg("cls"), nb::arg("data"), nb::arg("require_grad") = false,
+             nb::arg("policies"));
+  module.def("_swap_tensor_impl", swap_tensors);
 }
 
 const Binding binding(bind);

@@ -77,13 +77,8 @@ int clear_tensor(PyObject* self) {
 /// Tensor(2, 3), Tensor([1.0, 2.0]) and the like.
 PyObject* new_tensor(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   return guarded([&] {
-    PyObject* device = kwargs != nullptr ? PyDict_GetItemString(kwargs, "device") : nullptr;
-    check<ErrorKind::Type>(kwargs == nullptr || PyDict_GET_SIZE(kwargs) == (device != nullptr ? 1 : 0),
-                           "Tensor() takes no keyword argument but 'device'");
-    const bool shares = PyTuple_GET_SIZE(args) == 1 && is_tensor(PyTuple_GET_ITEM(args, 0));
-    const DType dtype = shares ? tensor_of(PyTuple_GET_ITEM(args, 0)).dtype() : default_dtype();
-    nb::object made = package_attribute("_legacy_types", "construct")(
-        dtype, nb::handle(device != nullptr ? device : Py_None), nb::handle(args));
+    nb::object made = owned(PyObject_Call(package_attribute("_legacy_types", "new_tensor").ptr(), args, kwargs));
+    check<ErrorKind::Type>(is_tensor(made.ptr()), "Tensor() was overridden to give something that is not a tensor");
     return type == tensor_type ? made.release().ptr() : wrap_as_subclass(tensor_of(made.ptr()), type);
   });
 }
@@ -92,6 +87,7 @@ Py_hash_t hash_tensor(PyObject* self) { return static_cast<Py_hash_t>(reinterpre
 
 Py_ssize_t tensor_length(PyObject* self) {
   return guarded([&]() -> Py_ssize_t {
+    if (is_overridden(Span{self})) return nb::cast<Py_ssize_t>(nb::steal(call_override("__len__", {self})));
     check<ErrorKind::Type>(tensor_of(self).dim() > 0, "len() of a 0-d tensor");
     return tensor_of(self).size(0);
   });
@@ -106,21 +102,29 @@ Scalar only_value(PyObject* self) {
 }
 
 int tensor_truth(PyObject* self) {
-  return guarded([&] { return is_nonzero(tensor_of(self)) ? 1 : 0; });
+  return guarded([&] {
+    if (is_overridden(Span{self})) return PyObject_IsTrue(nb::steal(call_override("__bool__", {self})).ptr());
+    return is_nonzero(tensor_of(self)) ? 1 : 0;
+  });
 }
 
 PyObject* tensor_to_float(PyObject* self) {
-  return guarded([&] { return PyFloat_FromDouble(only_value(self).to_double()); });
+  return guarded([&] {
+    return is_overridden(Span{self}) ? call_override("__float__", {self})
+                                     : PyFloat_FromDouble(only_value(self).to_double());
+  });
 }
 
 PyObject* tensor_to_int(PyObject* self) {
   return guarded([&] {
+    if (is_overridden(Span{self})) return call_override("__int__", {self});
     const Scalar value = only_value(self);
     return value.is_integer() ? wrap(value) : PyLong_FromDouble(value.to_double());
   });
 }
 
 PyObject* tensor_to_index(PyObject* self) {
+  if (is_overridden(Span{self})) return guarded([&] { return call_override("__index__", {self}); });
   if (tensor_of(self).numel() == 1 && is_integer_or_bool(tensor_of(self).dtype())) return tensor_to_int(self);
   PyErr_SetString(PyExc_TypeError, "only integer tensors of a single element can be converted to an index");
   return nullptr;

@@ -28,9 +28,16 @@ def _as_tuple(tensors: Any) -> tuple[Any, ...]:
         return (tensors,)
     if tensors is None:
         return ()
-    return tuple(tensors.values() if isinstance(tensors, dict) else tensors)
+    if hasattr(tensors, "ownership_token"):  # A `graph.GradientEdge`.
+        return (_C._tensor_on_edge(tensors.node, tensors.output_nr),)
+    items = tuple(tensors.values() if isinstance(tensors, dict) else tensors)
+    for item in items:
+        if isinstance(item, tuple):
+            return tuple(_as_tuple(each)[0] if hasattr(each, "ownership_token") else each for each in items)
+    return items
 
 
+@_C._overridable
 def backward(
     tensors: Tensors,
     grad_tensors: Gradients = None,
@@ -51,6 +58,7 @@ def backward(
     _C._run_backward(_as_tuple(tensors), seeds, targets, bool(retains), bool(create_graph), True)
 
 
+@_C._overridable
 def grad(
     outputs: Tensors,
     inputs: Tensors | Mapping[str, Tensor],
@@ -112,7 +120,7 @@ lazy_exports(
     {
         "anomaly_mode": ["detect_anomaly", "set_detect_anomaly"],
         "function": ["Function"],
-        "grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
+        "grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled", "set_multithreading_enabled"],
         "_gradcheck": ["gradcheck", "gradgradcheck"],
         "variable": ["Variable"],
     },

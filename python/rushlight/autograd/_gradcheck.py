@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,7 +29,11 @@ def _as_real(tensor: Tensor) -> Tensor:
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    return _as_real(tensor.detach()).reshape(-1).to(torch.float64, copy=True)
+    return (
+        _as_real(tensor.detach() if tensor.layout == torch.strided else tensor.detach().to_dense())
+        .reshape(-1)
+        .to(torch.float64, copy=True)
+    )
 
 
 def _numerical_jacobians(evaluate: Callable[[], list[Tensor]], x: Tensor, eps: float) -> list[Tensor]:
@@ -115,6 +120,58 @@ def _compare(
                     )
 
 
+def _check_inputs(inputs: tuple[Any, ...]) -> None:
+    for index, x in enumerate(inputs):
+        if not isinstance(x, Tensor) or not x.requires_grad:
+            continue
+        if x.dtype not in (torch.float64, torch.complex128):
+            warnings.warn(
+                f"Input #{index} requires gradient and is not a double precision floating point or complex, so this "
+                "check will likely fail",
+                stacklevel=3,
+            )
+        if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
+            raise RuntimeError(
+                f"The {index}th input has a dimension with stride 0, so its elements cannot be varied one by one. "
+                "Call contiguous() on it first"
+            )
+
+
+def _check_reentrant(func: Callable[..., Any], inputs: tuple[Any, ...], tolerance: float) -> None:
+    variables = [x for x in inputs if isinstance(x, Tensor) and x.requires_grad]
+    outputs = [y for y in _as_tuple(func(*inputs)) if isinstance(y, Tensor) and y.requires_grad]
+    seeds = [torch.ones_like(y) for y in outputs]
+    passes = (grad(outputs, variables, seeds, retain_graph=True, allow_unused=True) for _ in range(2))
+    for first, second in zip(*passes, strict=True):
+        if first is not None and not torch.allclose(_flat(first), _flat(second), 0, tolerance, equal_nan=True):
+            raise GradcheckError(
+                f"Backward is not reentrant: two passes over one graph differ by more than nondet_tol={tolerance}"
+            )
+
+
+def _on_dense_inputs(func: Any, inputs: tuple[Any, ...], masked: bool) -> tuple[Any, tuple[Any, ...]]:
+    """The same function of dense tensors. With `masked`, only the elements that a sparse input holds count."""
+    sparse = {
+        index: x.detach()
+        for index, x in enumerate(inputs)
+        if isinstance(x, Tensor) and x.requires_grad and x.layout != torch.strided
+    }
+
+    def as_sparse(dense: Tensor, model: Tensor) -> Tensor:
+        if masked:
+            return dense.sparse_mask(model)
+        every = torch.ones_like(dense).to_sparse(layout=model.layout, dense_dim=model.dense_dim())
+        return dense.sparse_mask(every)
+
+    def call(*arguments: Any) -> Any:
+        result = func(*(as_sparse(x, sparse[i]) if i in sparse else x for i, x in enumerate(arguments)))
+        if any(isinstance(y, Tensor) and y.layout != torch.strided for y in _as_tuple(result)):
+            raise ValueError("Sparse output is not supported at gradcheck: call to_dense() on it")
+        return result
+
+    return call, tuple(sparse[i].to_dense().requires_grad_() if i in sparse else x for i, x in enumerate(inputs))
+
+
 def gradcheck(
     func: Callable[..., Any],
     inputs: Any,
@@ -137,8 +194,12 @@ def gradcheck(
 
     The whole Jacobian is always compared, whatever `fast_mode` says.
     """
+    func, inputs = _on_dense_inputs(func, _as_tuple(inputs), bool(masked))
+    _check_inputs(inputs)
     try:
-        _compare(func, _as_tuple(inputs), eps, (rtol, atol), check_backward_ad, check_forward_ad)
+        _compare(func, inputs, eps, (rtol, atol), check_backward_ad, check_forward_ad)
+        if check_backward_ad:
+            _check_reentrant(func, inputs, nondet_tol)
     except GradcheckError:
         if raise_exception:
             raise

@@ -46,3 +46,9 @@ class dual_level(_DecoratorContextManager):
 
     def __exit__(self, *exception: object) -> None:
         exit_dual_level()
+
+
+def __getattr__(name: str) -> int:
+    if name != "_current_level":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return 0 if _C._is_in_dual_level() else -1

@@ -10,7 +10,7 @@ from rushlight import _C
 from rushlight._C import Tensor
 from rushlight._switches import SuppressLayers
 
-__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "once_differentiable"]
+__all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "InplaceFunction", "once_differentiable"]
 
 
 class FunctionCtx:
@@ -57,6 +57,17 @@ class BackwardCFunction(_C._FunctionBase, FunctionCtx):
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         return self._saved_tensors() if self.saved_for_forward is None else self.saved_for_forward
+
+    saved_variables = saved_tensors
+    requires_grad = True
+
+    @property
+    def metadata(self) -> Any:
+        return self.__dict__.setdefault("_metadata", {})
+
+    @metadata.setter
+    def metadata(self, value: Any) -> None:
+        self._metadata = value
 
     def apply(self, *grads: Any) -> Any:
         function = self._forward_cls
@@ -175,6 +186,13 @@ def _positional(
     if bound.kwargs:
         raise TypeError(f"apply() cannot pass keyword-only arguments to forward(): {', '.join(bound.kwargs)}")
     return bound.args[takes_context:]
+
+
+class InplaceFunction(Function):
+    """An old base class, which adds nothing."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 class _Undifferentiable(Function):

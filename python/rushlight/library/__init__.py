@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn
 
 from rushlight import _C
 from rushlight._ops import Kernel, OpOverload, OpOverloadPacket, ops
 from rushlight.library._inference import infer_schema
+from rushlight.library._opcheck import opcheck
 from rushlight.library._overload import CustomOverload
 
 __all__ = [
@@ -17,11 +19,16 @@ __all__ = [
     "Library",
     "custom_op",
     "define",
+    "get_ctx",
     "impl",
+    "impl_abstract",
     "infer_schema",
+    "opcheck",
+    "register_autocast",
     "register_autograd",
     "register_fake",
     "register_kernel",
+    "register_torch_dispatch",
     "register_vmap",
 ]
 
@@ -67,16 +74,17 @@ class Library:
             raise ValueError(f"Unsupported kind: {kind}")
         self.ns, self.kind, self.dispatch_key = ns, kind, dispatch_key
 
-    def define(self, schema: str, alias_analysis: str = "", *, tags: object = ()) -> str:
+    def define(self, schema: str, alias_analysis: str = "", *, tags: Any = ()) -> str:
         """Adds an operator, and returns its name."""
         if self.kind == "IMPL":
             raise RuntimeError(f"Cannot define an operator inside of a Library of kind IMPL: {schema}")
-        schema = schema.strip().removeprefix(f"{self.ns}::")
+        schema = re.sub(r"\s*\(", "(", schema.strip().removeprefix(f"{self.ns}::"), count=1)
         full_name = schema.partition("(")[0]
         name, _, overload = full_name.partition(".")
         namespace = getattr(ops, self.ns)
         packet = getattr(namespace, name, None) or OpOverloadPacket(self.ns, name)
         op = CustomOverload(packet, overload, schema)
+        op.tags = list(tags) if isinstance(tags, Iterable) else [tags]
         if op._schema.overload_name in packet._overloads or op._overloadname in packet._overloads:
             raise RuntimeError(
                 f"Tried to register an operator ({op._schema}) with the same name and overload name multiple times"
@@ -98,6 +106,7 @@ class Library:
         if not callable(fn):
             raise TypeError(f"Input function is required to be a callable but found type {type(fn)}")
         op, key = _find(op_name, self.ns), dispatch_key or self.dispatch_key or "CompositeImplicitAutograd"
+        key = getattr(key, "name", key)
         if not _DISPATCH_KEY.fullmatch(key):
             raise RuntimeError(f"could not parse dispatch key: {key}")
         if not isinstance(op, CustomOverload) and (op._composite_form() or key.startswith(("Auto", "CompositeIm"))):
@@ -122,6 +131,15 @@ class Library:
         return f"Library(kind={self.kind}, ns={self.ns}, dispatch_key={self.dispatch_key})>"
 
 
+@contextlib.contextmanager
+def _scoped_library(ns: str, kind: str, dispatch_key: str = "") -> Iterator[Library]:
+    lib = Library(ns, kind, dispatch_key)
+    try:
+        yield lib
+    finally:
+        lib._destroy()
+
+
 def _library_for(qualname: str, lib: Library | None = None) -> Library:
     if qualname.count("::") != 1:
         raise ValueError(f'expected a name of the form "namespace::name", but got {qualname!r}')
@@ -139,7 +157,7 @@ def _device_keys(device_types: str | Iterable[str] | None) -> list[str]:
 
 def define(qualname: Any, schema: str, *, lib: Library | None = None, tags: object = ()) -> None:
     """Defines "namespace::name" with a schema that starts at its opening parenthesis."""
-    _library_for(qualname, lib).define(qualname + schema)
+    _library_for(qualname, lib).define(qualname + schema, tags=tags)
 
 
 def register_kernel(op: Any, device_types: Any, func: Kernel | None = None, /, *, lib: Library | None = None) -> Any:
@@ -167,6 +185,39 @@ def register_fake(op: Any, func: Kernel | None = None, /, *, lib: Library | None
     return register_kernel(op, "meta", func, lib=lib)
 
 
+impl_abstract = register_fake
+
+
+def get_ctx() -> NoReturn:
+    """A rule for meta tensors asks for this when its result's size depends on values, which they do not have."""
+    raise NotImplementedError("this operator cannot be called on meta tensors: its result depends on their values")
+
+
+def register_torch_dispatch(
+    op: Any, torch_dispatch_class: type, func: Kernel | None = None, /, *, lib: Library | None = None
+) -> Any:
+    """Makes `func` the `__torch_dispatch__` of a mode or subclass for one operator. Without it, returns a decorator."""
+
+    def register(rule: Kernel) -> Kernel:
+        overload = _find(op)
+        overload._dispatch_rules[torch_dispatch_class] = rule
+        _library_for(overload.name(), lib)._undo.append(
+            lambda: overload._dispatch_rules.pop(torch_dispatch_class, None)
+        )
+        return rule
+
+    return register if func is None else register(func)
+
+
+def register_autocast(op: Any, device_type: str, cast_inputs: Any, /, *, lib: object = None) -> None:
+    """Under autocast for `device_type`, the operator gets its floating inputs as `cast_inputs`."""
+    overload = _find(op)
+    if not isinstance(overload, CustomOverload):
+        raise NotImplementedError(f"the autocast rule of the built-in operator {overload} cannot be replaced")
+    if device_type == "cpu":
+        overload._autocast_dtype = cast_inputs
+
+
 def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | None = None, lib: object = None) -> None:
     """Gives the operator its derivative. `setup_context(ctx, inputs, output)` saves what `backward` needs."""
     overload = _find(op)
@@ -174,6 +225,7 @@ def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | N
         raise NotImplementedError(f"the derivative of the built-in operator {overload} cannot be replaced")
     if overload._schema.is_mutable:
         raise RuntimeError(f"Cannot register autograd formula for non-functional operator {overload}")
+    overload._is_transparent = False
     overload._backward, overload._setup_context = backward, setup_context
 
 
@@ -193,13 +245,14 @@ def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: object = None)
 class CustomOpDef:
     """What `custom_op` returns. Autograd and modes see one operator, and not those inside it."""
 
-    def __init__(self, name: str, schema: str, function: Kernel, device_types: Any) -> None:
+    def __init__(self, name: str, schema: str, function: Kernel, device_types: Any, tags: Any = ()) -> None:
         functools.update_wrapper(self, function)
         if (earlier := _definitions.get(name)) is not None:  # As when a notebook's cell runs again.
             earlier._lib._destroy()
         self._lib: Library = _library_for(name)
-        self._lib.define(name + schema)
+        self._lib.define(name + schema, tags=tags)
         self._opoverload = _find(name)
+        self._opoverload._is_transparent = False
         _definitions[name] = self
         self.register_kernel(device_types, function)
 
@@ -231,6 +284,12 @@ class CustomOpDef:
                     )
                 storages.append(output.untyped_storage())
         return result
+
+    def register_torch_dispatch(self, torch_dispatch_class: type, fn: Kernel | None = None, /) -> Any:
+        return register_torch_dispatch(self, torch_dispatch_class, fn, lib=self._lib)
+
+    def register_autocast(self, device_type: str, cast_inputs: Any) -> None:
+        register_autocast(self, device_type, cast_inputs)
 
     def register_fake(self, fn: Kernel, /) -> Kernel:
         register_fake(self, fn, lib=self._lib)
@@ -265,6 +324,8 @@ def custom_op(
     """Makes `fn` an operator named "namespace::name". Without `fn`, returns a decorator."""
 
     def decorate(function: Kernel) -> CustomOpDef:
-        return CustomOpDef(name, schema or infer_schema(function, mutates_args=mutates_args), function, device_types)
+        return CustomOpDef(
+            name, schema or infer_schema(function, mutates_args=mutates_args), function, device_types, tags or ()
+        )
 
     return decorate if fn is None else decorate(fn)

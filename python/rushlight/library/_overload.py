@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from rushlight import _C
 from rushlight._C import Tensor
@@ -15,6 +15,8 @@ from rushlight.utils import _python_dispatch, _pytree
 
 
 class CustomOverload(OpOverload):
+    _is_transparent = True  # Until it has a derivative, unless `custom_op` made it.
+    _autocast_dtype: Any = None
     _backward: Kernel | None = None
     _setup_context: Kernel | None = None
     _vmap: Kernel | None = None
@@ -22,6 +24,8 @@ class CustomOverload(OpOverload):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = self._schema.bind(args, kwargs)
+        if self._autocast_dtype is not None and _C._is_autocast_enabled():
+            return self._call_autocast(args, kwargs)
         key, kernel = self._device_kernel(args, kwargs)
         if kernel is None and (composite := self._composite_form()):
             return composite(*args, **kwargs)
@@ -35,10 +39,25 @@ class CustomOverload(OpOverload):
         tensors = [value for value in _each_argument(args, kwargs) if isinstance(value, Tensor)]
         if not _C._is_in_dual_level() and not (_C.is_grad_enabled() and any(x.requires_grad for x in tensors)):
             return self._run_below_autograd(args, kwargs)
+        if self._is_transparent:
+            return self._run_transparently(args, kwargs, tensors)
         if any(tensor.requires_grad for tensor in self._written(args, kwargs)) and _C.is_grad_enabled():
             raise RuntimeError(f"{self.name()} writes to a tensor that requires grad, which autograd cannot follow")
         call = _RecordedCall(self, args, kwargs)
         return _pytree.tree_unflatten(list(_Recorded.apply(call, *call.take_leaves())), call.output_spec)
+
+    def _call_autocast(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from rushlight.amp.autocast_mode import _cast, autocast
+
+        with autocast("cpu", enabled=False):
+            return self._call(*_cast((args, kwargs), "cpu", self._autocast_dtype))
+
+    def _run_transparently(self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
+        def guard(output: Tensor) -> Any:
+            is_cut_off = not output.requires_grad and all(output is not x for x in inputs)
+            return _CutOff.apply(self, [output], *inputs) if is_cut_off and _C._tangent_of(output) is None else output
+
+        return _pytree.tree_map_only(Tensor, guard, _python_dispatch._dispatch(self, args, kwargs))
 
     def _written(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Tensor]:
         for position, argument in enumerate(self._schema.arguments):
@@ -61,6 +80,23 @@ class CustomOverload(OpOverload):
             advice = ": There was no fake impl registered; see register_fake()" if key == "Meta" else ""
             raise NotImplementedError(f"Could not run '{self.name()}' with arguments from the '{key}' backend{advice}")
         return kernel(*args, **kwargs)
+
+
+def _fail_for_missing_formula(op: OpOverload) -> NoReturn:
+    raise RuntimeError(f"Trying to backward through {op} but no autograd formula was registered")
+
+
+class _CutOff(Function):
+    """The history of an output that autograd could not follow, so that its gradient is not silently lost."""
+
+    @staticmethod
+    def forward(ctx: Any, op: OpOverload, output: list[Tensor], *inputs: Tensor) -> Tensor:
+        ctx._op = op
+        return output[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> NoReturn:
+        _fail_for_missing_formula(ctx._op)
 
 
 class _RecordedCall:
@@ -95,7 +131,7 @@ class _Recorded(Function):
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         call = ctx._call
         if call.op._backward is None:
-            raise RuntimeError(f"Trying to backward through {call.op} but no autograd formula was registered")
+            _fail_for_missing_formula(call.op)
         structured = _pytree.tree_unflatten(list(grads), call.output_spec)
         returned = call.op._backward(ctx, *(structured if isinstance(structured, tuple) else (structured,)))
         gradients = returned if isinstance(returned, tuple) else (returned,)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 lazy_exports(
     globals(),
-    {},
+    {"_swapping": ["swap_tensors"]},
     submodules=[
         "_mode_utils",
         "_python_dispatch",
@@ -20,5 +20,6 @@ lazy_exports(
         "hooks",
         "model_zoo",
         "module_tracker",
+        "weak",
     ],
 )

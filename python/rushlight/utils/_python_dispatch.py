@@ -39,6 +39,23 @@ def _get_current_dispatch_mode_stack() -> list[TorchDispatchMode]:
     return list(_local.modes)
 
 
+def _len_torch_dispatch_stack() -> int:
+    return len(_local.modes)
+
+
+def is_in_torch_dispatch_mode(include_infra_modes: bool = True) -> bool:
+    return bool(_local.modes)
+
+
+@contextlib.contextmanager
+def _pop_mode_temporarily() -> Iterator[TorchDispatchMode]:
+    mode = _pop_mode()
+    try:
+        yield mode
+    finally:
+        _push_mode(mode)
+
+
 @contextlib.contextmanager
 def _disable_current_modes() -> Iterator[list[TorchDispatchMode]]:
     modes = [_pop_mode() for _ in range(len(_local.modes))]
@@ -81,13 +98,17 @@ def _dispatch(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if _local.modes:
         mode = _pop_mode()
         try:
-            result = mode.__torch_dispatch__(op, types, args, kwargs)
+            rule = op._dispatch_rules.get(type(mode))
+            result = rule(mode, op, types, args, kwargs) if rule else mode.__torch_dispatch__(op, types, args, kwargs)
         finally:
             _push_mode(mode)
         if result is not NotImplemented:
             return result
     for tensor in subclassed:
-        result = tensor.__torch_dispatch__(op, types, args, kwargs)
+        rule = op._dispatch_rules.get(type(tensor))
+        result = (
+            rule(type(tensor), op, types, args, kwargs) if rule else tensor.__torch_dispatch__(op, types, args, kwargs)
+        )
         if result is not NotImplemented:
             return result
     raise TypeError(

@@ -8,11 +8,13 @@
 #include "rush/api/binary.h"
 #include "rush/api/comparison.h"
 #include "rush/api/copies.h"
+#include "rush/api/factories.h"
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
 #include "rush/autograd/saved_tensor.h"
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
 
 namespace rush {
 namespace {
@@ -89,6 +91,10 @@ class Root final : public Node {
           output.sizes());
     check(output.is_floating_point(), "grad can be implicitly created only for real scalar outputs but got {}",
           traits(output.dtype()).name);
+    if (is_seen_by_python({output})) {
+      const SuppressLayers constant(keys::kDifferentiation);
+      return ones_like(output, {}, MemoryFormat::Preserve);  // A subclass gets gradients of its own class.
+    }
     return fill_(Tensor::allocate(output.sizes(), output.dtype(), output.device()), Scalar(1));
   }
   static const Tensor& checked(const Tensor& gradient, const Tensor& output, int64_t index) {
@@ -146,6 +152,11 @@ class Pass {
     return std::move(captured_);
   }
 
+  bool reaches(const Node& node) {
+    const int32_t index = table_entry(&node);
+    return index >= 0 && tasks_[index].is_reachable && is_wanted(tasks_[index]);
+  }
+
   const int64_t id = next_pass_id++;
   Node* running = nullptr;
   std::vector<std::function<void()>> callbacks;
@@ -157,6 +168,7 @@ class Pass {
     int32_t first_target = -1;  // In targets_.
     int32_t waiting_for = 0;
     bool leads_on = false;  // One of its edges leads to a wanted gradient.
+    bool is_reachable = false;
     TensorList grads;
   };
   struct Target {
@@ -217,6 +229,7 @@ class Pass {
       const int32_t child = task_of(node.edges[edge].node.get());
       links_[tasks_[parent].first_link + edge] = child;
       if (tasks_[child].waiting_for++ == 0) {
+        tasks_[child].is_reachable = true;
         stack.push_back({child, 0});
       } else {
         tasks_[parent].leads_on |= is_wanted(tasks_[child]);
@@ -337,6 +350,11 @@ TensorList grad(TensorSpan outputs, TensorSpan inputs, TensorSpan grads, Backwar
 int64_t current_backward_id() { return current_pass != nullptr ? current_pass->id : -1; }
 
 Node* current_node() { return current_pass != nullptr ? current_pass->running : nullptr; }
+
+bool backward_reaches(const Node& node) {
+  check(current_pass != nullptr, "_will_engine_execute_node should only be called during the backward pass");
+  return current_pass->reaches(node);
+}
 
 void call_after_backward(std::function<void()> callback) {
   check(current_pass != nullptr, "Final callbacks can only be installed during backward pass.");

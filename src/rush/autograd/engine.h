@@ -22,6 +22,8 @@ TensorList grad(TensorSpan outputs, TensorSpan inputs, TensorSpan grads = {}, Ba
 int64_t current_backward_id();
 /// The node that backward is running; null outside of it.
 Node* current_node();
+/// True if the current backward pass hands `node` a gradient, or has done so.
+bool backward_reaches(const Node& node);
 /// Runs `callback` when the current backward pass is done.
 void call_after_backward(std::function<void()> callback);
 

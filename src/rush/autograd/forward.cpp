@@ -9,6 +9,7 @@
 #include "rush/api/factories.h"
 #include "rush/api/views.h"
 #include "rush/autograd/engine.h"
+#include "rush/autograd/saved_tensor.h"
 #include "rush/autograd/variable.h"
 #include "rush/autograd/views.h"
 #include "rush/core/thread_state.h"
@@ -27,6 +28,11 @@ struct Level {
 constinit Level level;
 
 const Tensor& root_of(const Tensor& tensor) { return tensor.base().defined() ? tensor.base() : tensor; }
+
+bool has_tangent(const Tensor& tensor) {
+  const Variable* variable = find_variable(root_of(tensor));
+  return variable != nullptr && variable->tangent && variable->tangent->tangent.defined();
+}
 
 void attach_slot(const Tensor& tensor, std::shared_ptr<TangentSlot> slot) {
   variable_of(tensor).tangent = std::move(slot);
@@ -66,6 +72,7 @@ class Linearization {
       const bool has_history = records && input.requires_grad();
       keeps_graph_ |= has_history;
       Tensor tangent = tangent_of(input);
+      if (input.is_inference() && !tangent.defined()) return clone(input);  // It could not be saved.
       if (!tangent.defined()) return has_history || !input.requires_grad() ? Tensor() : detached(input);
       keeps_tangent_graph_ |= records && tangent.requires_grad();
       tangents_.push_back(std::move(tangent));
@@ -74,7 +81,6 @@ class Linearization {
     });
   }
 
-  bool has_tangents() const { return !inputs_.empty(); }
   /// The outputs are to keep their history, since the program is recording too.
   bool keeps_graph() const { return keeps_graph_; }
   EditedArguments& stand_ins() { return stand_ins_; }
@@ -142,8 +148,12 @@ void differentiate_write(const Operator& op, const Tensor& self, Linearization& 
 
 void forward_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
   const SuppressLayers differentiated_here(keys::kForward);
+  bool has_tangents = false;
+  for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& input) { has_tangents |= has_tangent(input); });
+  if (!has_tangents) return redispatch(op, remaining, arguments, results);
+  // What is saved is read again at once, which for a checkpoint would mean running it within itself.
+  const ScopedValue<SavedTensorHooks*> unpacked(saved_tensor_hooks, nullptr);
   Linearization linearization(op, arguments);
-  if (!linearization.has_tangents()) return redispatch(op, remaining, arguments, results);
   check<ErrorKind::NotImplemented>(
       op.variant == Variant::Functional || (op.variant == Variant::InPlace && arguments[0].is_tensor()),
       "Trying to use forward AD with {} that does not support it because it is an out= function", op.name);
@@ -203,9 +213,8 @@ Tensor make_dual(const Tensor& primal, const Tensor& tangent) {
 Tensor primal_of(const Tensor& dual) { return tangent_of(dual).defined() ? unlinked_alias(dual) : dual; }
 
 Tensor tangent_of(const Tensor& tensor) {
-  const Tensor& root = root_of(tensor);
-  const Variable* variable = find_variable(root);
-  if (variable == nullptr || !variable->tangent || !variable->tangent->tangent.defined()) return {};
+  if (!has_tangent(tensor)) return {};
+  const Variable* variable = find_variable(root_of(tensor));
   const Tensor whole = variable->tangent->tangent;
   const int64_t primal_offset = variable->tangent->primal_offset;
   if (is_laid_out_alike(whole, tensor) && whole.sizes() == tensor.sizes() && tensor.storage_offset() == primal_offset) {

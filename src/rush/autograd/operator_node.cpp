@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "rush/api/copies.h"
-#include "rush/autograd/saved_tensor.h"
+#include "rush/autograd/kept_values.h"
 #include "rush/autograd/variable.h"
 #include "rush/autograd/views.h"
 #include "rush/core/thread_state.h"
@@ -39,9 +39,10 @@ class OperatorNode final : public Node {
       const bool is_differentiable = contains(derivative_.arguments, position);
       for (const Tensor& tensor : places(arguments[position])) {
         if (edges.emplace_back(is_differentiable ? gradient_edge(tensor) : Edge()).node) wanted |= 1U << position;
+        // A view that was made while nothing was recorded leads nowhere, but its results still require gradients.
+        is_needed_ |= is_differentiable && tensor.defined() && tensor.requires_grad();
       }
     });
-    has_edges_ = wanted != 0;
     for (const GradientFormula& formula : derivative_.formulas) {
       if ((formula.inputs & wanted) == 0) continue;
       saved_arguments_ |= formula.saved_arguments;
@@ -50,7 +51,7 @@ class OperatorNode final : public Node {
     }
   }
 
-  bool has_edges() const { return has_edges_; }
+  bool is_needed() const { return is_needed_; }
   std::string name() const override { return derivative_.node_name; }
 
   void save_arguments() {
@@ -113,7 +114,42 @@ class OperatorNode final : public Node {
     saved_.clear();
   }
 
+  std::vector<KeptValue> kept_values() {
+    uint32_t read_arguments = 0;
+    for (const GradientFormula& formula : derivative_.formulas) read_arguments |= formula.saved_arguments;
+    std::vector<KeptValue> kept;
+    const auto point_at = [&](int64_t first, int64_t size) {
+      kept.back().is_released = is_released_;
+      kept.back().tensors = is_released_ ? nullptr : saved_.data() + first;
+      kept.back().count = size;
+    };
+    for (int position = 0; position < arguments_.size(); ++position) {
+      const Argument& argument = op_.arguments[position];
+      const Value& value = arguments_[position];
+      const bool holds_tensors = contains(op_.tensor_arguments, position);
+      if (holds_tensors ? !contains(read_arguments, position) : value.tag() == Value::Tag::Pointer) continue;
+      const bool is_plain = !holds_tensors || value.is_number();
+      kept.push_back({argument.name, argument.type, is_plain ? value : Value()});
+      if (!is_plain && contains(saved_arguments_, position))
+        point_at(index_in(saved_arguments_, position), count(position));
+    }
+    int64_t next = first_saved_result_;
+    for_each_argument(saved_results_, [&](int index) {
+      const bool is_list = op_.return_type == ReturnType::TensorList;
+      kept.push_back({result_name(index), is_list ? ArgumentType::TensorList : ArgumentType::Tensor});
+      point_at(next++, is_list ? slots.size() : 1);
+    });
+    return kept;
+  }
+
  private:
+  std::string result_name(int index) const {
+    if (op_.return_names == nullptr) return op_.return_count > 1 ? format("result{}", index) : "result";
+    std::string_view names = op_.return_names;
+    for (; index > 0; --index) names.remove_prefix(names.find(' ') + 1);
+    return std::string(names.substr(0, names.find(' ')));
+  }
+
   class Call final : public BackwardCall {
    public:
     Call(OperatorNode& node, TensorSpan grads, Span<bool> wanted, TensorList& computed)
@@ -223,7 +259,7 @@ class OperatorNode final : public Node {
   uint32_t described_arguments_ = 0;
   uint32_t saved_results_ = 0;
   int32_t first_saved_result_ = 0;
-  bool has_edges_ = false;
+  bool is_needed_ = false;
   bool is_released_ = false;
 };
 
@@ -236,7 +272,7 @@ void record_in_place(const Operator& op, KeySet remaining, const Value* argument
   check<ErrorKind::NotImplemented>(arguments[0].is_tensor(), "{}() cannot be differentiated", op.name);
   const Tensor& self = arguments[0].tensor();
   Ref<OperatorNode> node = make_ref<OperatorNode>(op, arguments);
-  if (!is_floating_or_complex(self.dtype()) || (!node->has_edges() && !self.requires_grad())) {
+  if (!is_floating_or_complex(self.dtype()) || (!node->is_needed() && !self.requires_grad())) {
     return run_unrecorded(op, remaining, arguments, results);
   }
   check_in_place(self);
@@ -254,6 +290,7 @@ bool is_in_use(const Operator& op, const Value* arguments, const Tensor& output)
 }
 
 void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
+  if (thread_state.inference_mode) return run_unrecorded(op, remaining, arguments, results);  // Despite enable_grad.
   if (op.variant == Variant::InPlace) return record_in_place(op, remaining, arguments, results);
   if (op.variant == Variant::Out) {
     bool may_have_gradient = false;
@@ -263,7 +300,7 @@ void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments
     return run_unrecorded(op, remaining, arguments, results);
   }
   const Ref<OperatorNode> node = make_ref<OperatorNode>(op, arguments);
-  if (!node->has_edges()) return run_unrecorded(op, remaining, arguments, results);
+  if (!node->is_needed()) return run_unrecorded(op, remaining, arguments, results);
   node->save_arguments();
   run_unrecorded(op, remaining, arguments, results);
   for (Tensor& output : results.tensors) {
@@ -277,4 +314,10 @@ void autograd_layer(const Operator& op, KeySet remaining, const Value* arguments
 const RegisterLayer autograd(keys::kAutograd, autograd_layer);
 
 }  // namespace
+
+std::vector<KeptValue> kept_values(Node& node) {
+  auto* recorded = dynamic_cast<OperatorNode*>(&node);
+  return recorded != nullptr ? recorded->kept_values() : std::vector<KeptValue>();
+}
+
 }  // namespace rush

@@ -13,15 +13,20 @@ SavedTensor::SavedTensor(const Tensor& tensor, int64_t output_slot) : output_slo
   check(!tensor.is_inference(),
         "Inference tensors cannot be saved for backward. clone() gives a normal tensor that autograd can use");
   version_ = tensor.version();
-  if (saved_tensor_hooks == nullptr || tensor.is_wrapped_number()) {
-    data_ = output_slot < 0 ? tensor : detached_with_tangent(tensor);
-    return;
-  }
-  packed_ = std::make_unique<Packed>();
-  if (output_slot < 0) packed_->history = gradient_edge(tensor);
+  data_ = output_slot < 0 ? tensor : detached_with_tangent(tensor);  // An output would keep this node.
+  if (saved_tensor_hooks != nullptr && !tensor.is_wrapped_number()) *this = packed_by(*saved_tensor_hooks);
+}
+
+SavedTensor SavedTensor::packed_by(SavedTensorHooks& hooks) const {
+  check(!packed_, "Calling register_hooks on a saved tensor whose hooks have already been set");
+  check(data_.defined(), "Calling register_hooks on a saved tensor with value None is forbidden");
+  SavedTensor result;
+  result.output_slot_ = output_slot_;
+  result.packed_ = std::make_unique<Packed>();
+  if (output_slot_ < 0) result.packed_->history = gradient_edge(data_);
   const NoGrad no_grad;
-  // The hook may keep what it is given, and an output would keep this node.
-  packed_->value = saved_tensor_hooks->pack(output_slot < 0 ? tensor : detached_with_tangent(tensor));
+  result.packed_->value = hooks.pack(Tensor(data_));  // The hook may run backward, which frees this object.
+  return result;
 }
 
 Tensor SavedTensor::unpack(Node& owner, bool needs_history) const {

@@ -30,6 +30,8 @@ class SavedTensor {
   /// `output_slot` is given if the tensor is an output of the node that saves it.
   explicit SavedTensor(const Tensor& tensor, int64_t output_slot = -1);
 
+  /// The same tensor, as `hooks` keep it.
+  SavedTensor packed_by(SavedTensorHooks& hooks) const;
   /// With `needs_history` false, the result may have none.
   Tensor unpack(Node& owner, bool needs_history) const;
 

@@ -220,6 +220,7 @@ Tensor detached(const Tensor& tensor) {
 Tensor untracked_data(const Tensor& tensor) {
   Tensor data = detached(tensor);
   data.separate_version(0);
+  data.impl()->is_inference &= thread_state.inference_mode;
   return data;
 }
 

@@ -64,6 +64,11 @@ class CopySlices final : public Node {
   int64_t written_edge_;
 };
 
+/// A base that was rebound to other memory says nothing about the view any more. Wrappers never share a storage.
+bool has_lost_base(const Tensor& view) {
+  return view.base().storage() != view.storage() && !view.base().is_python_subclass();
+}
+
 void check_origin(const Tensor& view, const char* change) {
   const ViewOrigin origin = view.impl()->view_origin;
   if (origin == ViewOrigin::Ordinary) return;
@@ -111,7 +116,7 @@ Tensor allocate_alike(const TensorInfo& model) {
 void check_in_place(const Tensor& tensor) {
   if (const Tensor& base = tensor.base(); base.defined()) {
     check_origin(tensor, "is being");
-    check(!base.requires_grad() || !is_leaf(base),
+    check(!tensor.requires_grad() || !is_leaf(base),
           "a view of a leaf Variable that requires grad is being used in an in-place operation.");
   }
   check(!tensor.requires_grad() || !is_leaf(tensor),
@@ -119,6 +124,7 @@ void check_in_place(const Tensor& tensor) {
 }
 
 void rebase_history(const Tensor& tensor, Edge history, int64_t written_edge) {
+  if (tensor.base().defined() && has_lost_base(tensor)) tensor.impl()->base = {};
   if (!tensor.base().defined()) return set_history(tensor, std::move(history));
   set_history(tensor.base(), {make_ref<CopySlices>(tensor, std::move(history), written_edge)});
   tensor.impl()->history_version = tensor.version() - 1;
@@ -129,11 +135,15 @@ void rebase_history(const Tensor& tensor, Edge history, int64_t written_edge) {
 
 void rebuild_view_history(const Tensor& view) {
   const Tensor& base = view.base();
-  // A base that was rebound to other memory says nothing about the view any more.
-  if (!base.requires_grad() || base.storage() != view.storage()) return;
+  if (!base.requires_grad() || has_lost_base(view)) return;
   check_origin(view, "its base or another view of its base has been");
   const ScopedValue<ThreadState> recording(thread_state, {.suppressed = keys::kPython});
-  const Tensor replayed = replay_view(base, view.info(), 0);
+  Tensor source = base;
+  if (base.is_python_subclass()) {  // It may have no memory to take a view of.
+    source = allocate_alike(base.info());
+    set_history(source, gradient_edge(base));
+  }
+  const Tensor replayed = replay_view(source, view.info(), source.storage_offset() - base.storage_offset());
   set_history(view, history_of(replayed));
 }
 

@@ -102,6 +102,8 @@ bool is_nonzero(const Tensor& self) {
 
 void resize(const Tensor& self, IntSpan size, std::optional<MemoryFormat> memory_format) {
   if (self.sizes() == size && !memory_format) return;
+  check(!self.requires_grad() || (thread_state.suppressed & keys::kAutograd) != 0,
+        "cannot resize variables that require grad");
   check_rebindable(self, "resize");
   self.resize(Layout::packed(size, memory_format.value_or(MemoryFormat::Contiguous)));
   self.bump_version();

@@ -25,11 +25,38 @@ void link_views(const Operator& op, const Tensor& parent, TensorList& views) {
   }
 }
 
+/// Autograd follows a write through a view by its layout, which a wrapper subclass need not have passed on. So its
+/// views get the layouts that a plain tensor's would have.
+void lay_out_wrapper_views(const Operator& op, const Value* arguments, const TensorList& views) {
+  const Tensor& parent = arguments[0].tensor();
+  const SuppressLayers unseen(keys::kAboveKernels | keys::kPython);
+  Results expected;
+  try {
+    const Tensor model = Tensor::allocate(parent.layout(), parent.dtype(), kMeta);
+    EditedArguments on_meta(op, arguments);
+    on_meta.replace(0, 0, model.alias(parent.layout(), parent.dtype(), parent.lazy_bits()));
+    redispatch(op, 0, on_meta.values(), expected);
+  } catch (const Error&) {
+    expected.tensors.clear();
+  }
+  for (int64_t i = 0; i < views.size(); ++i) {
+    const Tensor& view = views[i];
+    if (!view.is_python_subclass() || view.storage()->nbytes() > 0) continue;
+    if (i < expected.tensors.size() && expected.tensors[i].sizes() == view.sizes()) {
+      view.rebind(view.storage(), expected.tensors[i].layout(), view.dtype(), view.lazy_bits());
+    } else {
+      view.impl()->view_origin = ViewOrigin::CustomFunction;
+    }
+  }
+}
+
 /// Links each view to its base, and counts each write.
 void tracking_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
   if (op.is_view) {
     redispatch(op, remaining, arguments, results);
-    return link_views(op, arguments[0].tensor(), results.tensors);
+    link_views(op, arguments[0].tensor(), results.tensors);
+    if (arguments[0].tensor().is_python_subclass()) lay_out_wrapper_views(op, arguments, results.tensors);
+    return;
   }
   for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) {
     check(!tensor.is_inference() || thread_state.inference_mode,
