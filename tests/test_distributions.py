@@ -205,18 +205,14 @@ def test_divergences_match_their_monte_carlo_estimates():
 
 
 def test_every_divergence_that_pytorch_has_matches(pytorch):
-    for pair in PAIRS:
+    def program(library):
+        first, second = ({source: build(source, library)[0] for source in CASES} for _ in range(2))
+        divergence = library.distributions.kl_divergence
+        # For a batch of Wisharts PyTorch's can be negative, so only the Monte Carlo test covers them.
+        pairs = [(p, q) for p, q in PAIRS if "Wishart" not in p]
+        return {(p, q): attempt(lambda p=p, q=q: divergence(first[p], second[q])) for p, q in pairs}
 
-        def program(library, pair=pair):
-            (p, _), (q, _) = (build(source, library) for source in pair)
-            return attempt(lambda: library.distributions.kl_divergence(p, q))
-
-        # PyTorch's generic formula mistakes the dimensions of this family's parameters.
-        if "Wishart" not in pair[0]:
-            try:
-                assert_agrees(pytorch, program)
-            except AssertionError as error:
-                pytest.fail(f"{pair}: {error}")
+    assert_agrees(pytorch, program)
 
 
 TRANSFORMS = [
