@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.26)
 project(rushlight VERSION 0.1.0 LANGUAGES CXX)
 
-option(RUSH_PYTHON "Build the Python extension" ${SKBUILD})
+option(RUSH_PYTHON "Build the Python extension" OFF)
 option(RUSH_TESTS "Build the C++ tests" OFF)
 option(RUSH_WERROR "Treat warnings as errors" OFF)
 option(RUSH_EMULATE_AVX512 "Build the AVX-512 kernels with AVX2 instructions, to test them on any processor" OFF)
