@@ -21,7 +21,7 @@ UNARY = ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", 
 UNARY += ["arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"]
 REFERENCES: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name in UNARY}
 REFERENCES |= {"rsqrt": lambda x: 1 / np.sqrt(x), "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
-FLOAT32_ONLY: dict[str, Callable[..., Array]] = {"erf": special.erf, "erfinv": special.erfinv}
+FLOAT32_ONLY: dict[str, Callable[..., Array]] = {name: getattr(special, name) for name in ("erf", "erfc", "erfinv")}
 BINARY: dict[str, Callable[..., Array]] = {"pow": np.power, "arctan2": np.arctan2, "hypot": np.hypot}
 
 

@@ -322,6 +322,27 @@ RUSH_SIMD_INLINE Vec<T> tanh(Vec<T> x) {
   return copysign(select(magnitude >= 0.625, far, fma(series * z, x, x)), x);
 }
 
+namespace math {
+
+/// erfc(x) for x >= 0, to about 5 ulp. It fits (x + 4) exp(x^2) erfc(x) in (x - 4) / (x + 4), at Chebyshev's nodes.
+inline Vec<double> upper_tail(Vec<double> x) {
+  x = select(x > 28, 28, x);  // The result is 0 from here on.
+  const Vec<double> scaled =
+      polynomial((x - 4) / (x + 4), 1.095995661000491, -0.976548729080882, 0.7732087022652453, -0.540853831313232,
+                 0.3308515878775732, -0.17401093724020053, 0.07638151491851647, -0.026370053333114825,
+                 0.006112055557500744, -0.0002809589581115879, -0.0004550520850287462, 0.00017681347792436317,
+                 -3.637368094617784e-06, -1.88636825726794e-05, 4.699262077965546e-06, 1.4314173217233973e-06,
+                 -8.522279909356253e-07, -8.667466799943592e-08, 1.2738540695049036e-07, 1.0296397494415425e-08,
+                 -1.490396715699329e-08, -3.227131784144005e-09) /
+      (x + 4);
+  // Rounding x^2 would cost hundreds of ulp, so exp() gets the exact square of the leading half of the digits.
+  const Vec<double> high = Vec<double>::from_bits(x.bits() >> 27 << 27);
+  const Vec<double> rest = (high - x) * (high + x);
+  return exp(-high * high) * fma(scaled, rest * polynomial(rest, 1, 0.5, 1.0 / 6), scaled);
+}
+
+}  // namespace math
+
 template <class T>
 inline Vec<T> erf(Vec<T> x) {
   if constexpr (math::kIsFloat<T>) {
@@ -332,7 +353,13 @@ inline Vec<T> erf(Vec<T> x) {
                                      -0.000803061936, 7.91988932e-05);  // |x| < 1
     return copysign(select(magnitude >= 1, 1 - math::exp2_in_range(log2_erfc), fma(series, x, x)), x);
   } else {
-    return map_lanes([](T lane) { return __builtin_erf(lane); }, x);
+    const Vec<T> near_zero =
+        fma(polynomial(x * x, 0.12837916709551256, -0.37612638903183543, 0.11283791670945006, -0.02686617064323777,
+                       0.0052239776071164225, -0.0008548325975389692, 0.00012055294904839707, -1.492473690741966e-05,
+                       1.6447424703317362e-06, -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10),
+            x, x);  // |x| < 1
+    if (all(abs(x) < 1)) return near_zero;
+    return select(abs(x) < 1, near_zero, copysign(1 - math::upper_tail(select(abs(x) > 6, 6, abs(x))), x));
   }
 }
 

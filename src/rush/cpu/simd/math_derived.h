@@ -158,6 +158,27 @@ Vec<T> atanh(Vec<T> x) {
   return math::in_double(wide, [](T a) { return __builtin_atanh(a); }, x);
 }
 
+template <class T>
+Vec<T> erfc(Vec<T> x) {
+  if constexpr (math::kIsFloat<T>) {
+    // A shorter fit than upper_tail()'s, for |x| <= 11. The square of a float is exact.
+    const auto rough_tail = [](math::Doubles wide) {
+      const math::Doubles magnitude = select(abs(wide) > 11, 11, abs(wide));
+      const math::Doubles reciprocal = 1 / (magnitude + 4);
+      const math::Doubles scaled =
+          polynomial(1 - 8 * reciprocal, 1.0959956594974858, -0.9765487477948165, 0.7732088756104959,
+                     -0.5408527907886775, 0.33084900330924305, -0.1740274016198522, 0.07638404085088284,
+                     -0.026275972943608852, 0.006206985369456137, -0.00042178534896529464, -0.0007712635597141526);
+      const math::Doubles tail = exp(-magnitude * magnitude) * scaled * reciprocal;
+      return select(wide < 0, 2 - tail, tail);
+    };
+    return math::in_double(rough_tail, nullptr, x);
+  } else {
+    const Vec<T> tail = math::upper_tail(abs(x));
+    return select(x < 0, 2 - tail, tail);
+  }
+}
+
 /// Accurate enough for a float, and no more. It fits erfinv(x) / x in w = -log(1 - x^2), up to 5 and from there to 16.
 template <class T>
 Vec<T> rough_erfinv(Vec<T> x) {

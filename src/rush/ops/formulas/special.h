@@ -5,7 +5,6 @@
 namespace rush::formulas {
 
 struct Erfc {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
     return erfc(x);
