@@ -275,3 +275,9 @@
   python_module: nn
   composite: glu
   widen: true
+
+- func: glu_backward(Tensor grad_output, Tensor self, int dim) -> Tensor
+  variants: none, out
+  out: grad_input(grad_input)
+  composite: glu_backward
+  widen: true

@@ -422,3 +422,45 @@
 - func: bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
   variants: function, out
   formula: BitwiseRightShift on integer
+
+# Python's operators, under the names that torch.ops has for them.
+
+- func: __and__.Tensor(Tensor self, Tensor other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_and(self, other)
+
+- func: __and__.Scalar(Tensor self, Scalar other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_and(self, other)
+
+- func: __or__.Tensor(Tensor self, Tensor other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_or(self, other)
+
+- func: __or__.Scalar(Tensor self, Scalar other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_or(self, other)
+
+- func: __xor__.Tensor(Tensor self, Tensor other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_xor(self, other)
+
+- func: __xor__.Scalar(Tensor self, Scalar other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_xor(self, other)
+
+- func: __lshift__.Tensor(Tensor self, Tensor other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_left_shift(self, other)
+
+- func: __lshift__.Scalar(Tensor self, Scalar other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_left_shift(self, other)
+
+- func: __rshift__.Tensor(Tensor self, Tensor other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_right_shift(self, other)
+
+- func: __rshift__.Scalar(Tensor self, Scalar other) -> Tensor
+  variants: none, inplace
+  composite: bitwise_right_shift(self, other)

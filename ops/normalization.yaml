@@ -136,6 +136,11 @@
 - func: _native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)
   composite: native_batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps)
 
+- func: batch_norm_update_stats(Tensor input, Tensor? running_mean, Tensor? running_var, float momentum) -> (Tensor, Tensor)
+  primitive: batch_norm_update_stats
+  writes: running_mean, running_var
+  derivative: none
+
 - func: instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor
   composite: instance_norm
 

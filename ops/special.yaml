@@ -49,7 +49,13 @@
     - ClampedLogit(self, eps) on floating -> float
   choose: choose_logit(eps)
   derivative:
-    self: logit_gradient(grad, self, eps)
+    self: logit_backward(grad, self, eps)
+
+- func: logit_backward(Tensor grad_output, Tensor self, float? eps=None) -> Tensor
+  variants: none, out
+  out: grad_input(grad_input)
+  composite: logit_gradient(grad_output, self, eps)
+  widen: true
 
 - func: special_entr(Tensor self) -> Tensor
   variants: function, out

@@ -30,16 +30,20 @@
 - func: trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
   aliases: trapz
   composite: sum(impl::trapezoid_areas(y, x, dim), {impl::sample_dim(y, dim)})
+  widen: true
 
 - func: trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor
   aliases: trapz
   composite: sum(impl::trapezoid_areas(y, dx, dim), {dim})
+  widen: true
 
 - func: cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
   composite: cumsum(impl::trapezoid_areas(y, x, dim), impl::sample_dim(y, dim))
+  widen: true
 
 - func: cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor
   composite: cumsum(impl::trapezoid_areas(y, dx, dim), dim)
+  widen: true
 
 - func: gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
   composite: gradient(self, spacing, impl::one_or_all_dims(self, dim), edge_order)

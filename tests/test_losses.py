@@ -110,3 +110,9 @@ def test_chunking_does_not_change_a_linear_cross_entropy(target, reduction):
         loss = F.linear_cross_entropy(*inputs, weight=weight, reduction=reduction, options=options)
         results.append([loss, *gradients(torch, loss, inputs)])
     assert all(torch.allclose(a, b, rtol=1e-12) for a, b in zip(*results, strict=True))
+
+
+def test_losses_of_narrow_integers_do_not_wrap():
+    first, second, sign = torch.tensor([[100], [-100], [-1]], dtype=torch.int8)
+    assert torch.nn.functional.margin_ranking_loss(first, second, sign).item() == 200
+    assert torch.nn.functional.cosine_embedding_loss(first[None], second[None], -sign).item() == 2

@@ -177,3 +177,9 @@ def test_half_precision_rounds_once(name, parameter_dtype):
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(torch.ones(2, 3))
+
+
+def test_batch_norm_update_stats_moves_the_running_statistics():
+    mean, variance = torch.zeros(2), torch.ones(2)
+    torch.batch_norm_update_stats(torch.arange(6.0).view(3, 2), mean, variance, 0.5)
+    assert (mean.tolist(), variance.tolist()) == ([1, 1.5], [2.5, 2.5])

@@ -242,3 +242,18 @@ polynomial("special_hermite_polynomial_h", special.eval_hermite)
 polynomial("special_hermite_polynomial_he", special.eval_hermitenorm)
 polynomial("special_laguerre_polynomial_l", special.eval_laguerre)
 polynomial("special_legendre_polynomial_p", special.eval_legendre)
+
+
+for name in ("and", "or", "xor"):
+    binary(f"__{name}__", "bi", getattr(operator, f"__{name}__"), number=True)
+for name in ("__lshift__", "__rshift__"):
+    binary(name, "i", getattr(operator, name), second=small, number=3)
+
+
+def glu_backward(grad, a, dim):
+    value, gate = np.split(a, 2, dim)
+    gate = special.expit(gate)
+    return np.concatenate([grad * gate, grad * value * gate * (1 - gate)], dim)
+
+
+op("glu_backward", "f", glu_backward, call(x(3, 2), x(3, 4), -1))

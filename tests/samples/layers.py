@@ -41,6 +41,13 @@ CHANNELS = [
     call(x(2, 3, 4), x(3), x(3), constant(x(3)), constant(positive(3)), False, 0.1, 1e-5, False),
 ]
 op("batch_norm", "f", batch_norm, *CHANNELS)
+op(
+    "batch_norm_update_stats",
+    "d",
+    lambda a, *_: (a.mean((0, 2)), a.var((0, 2))),
+    call(x(2, 3, 4), None, None, 0.25),
+    has_gradient=False,
+)
 op("instance_norm", "f", lambda *args: batch_norm(*args, axes=2), *CHANNELS)
 op("group_norm", "f", group_norm, call(x(2, 4, 3), 2, x(4), x(4)))
 

@@ -11,12 +11,12 @@ def adjoint(a):
 
 
 def invertible(*shape):
-    return x(*shape, low=-1, high=1, adapt=lambda a: a + 4 * np.eye(*shape[-2:])[::-1])
+    return x(*shape, low=-1, high=1, adapt=lambda a: a + 4 * np.eye(*a.shape[-2:])[::-1])
 
 
 def triangular(*shape):
     """Well-conditioned whichever triangle is read."""
-    return x(*shape, low=-1, high=1, adapt=lambda a: a + 4 * np.eye(shape[-1]))
+    return x(*shape, low=-1, high=1, adapt=lambda a: a + 4 * np.eye(a.shape[-1]))
 
 
 def positive_definite(*shape):
@@ -24,7 +24,7 @@ def positive_definite(*shape):
         *shape,
         low=-1,
         high=1,
-        adapt=lambda a: a @ adjoint(a) + np.eye(shape[-1]),
+        adapt=lambda a: a @ adjoint(a) + np.eye(a.shape[-1]),
         constrain=lambda tensor: (tensor + tensor.mH) / 2,
     )
 

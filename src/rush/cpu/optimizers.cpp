@@ -12,6 +12,10 @@ void check_alike(const Tensor& parameter, const Tensor& other) {
   check(other.sizes() == parameter.sizes() && other.dtype() == parameter.dtype(),
         "a parameter is {} of shape {}, but its gradient or its optimizer's state is {} of shape {}", parameter.dtype(),
         parameter.sizes(), other.dtype(), other.sizes());
+  // Others are copied before the step.
+  if (!parameter.is_contiguous() || !other.is_contiguous()) return;
+  check(!may_overlap(parameter, other) || is_same_memory(parameter, other),
+        "a parameter shares a part of its memory with its gradient or its optimizer's state");
 }
 
 }  // namespace

@@ -244,17 +244,12 @@ void avg_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
     zero_(out);
     return;
   }
-  if (self.dtype() == DType::Int64) {
-    const Tensor means = Tensor::allocate(out.layout(), DType::Float64);
-    avg_pool_kernel(to(self, DType::Float64), output_size, kernel_size, stride, padding, count_include_pad,
-                    divisor_override, transposed, means);
-    copy_(out, means);
-    return;
-  }
   const int64_t rank = output_size.size();
   const std::optional<Windows> windows = windows_if_any(rank, kernel_size, stride, padding, {1});
   SmallVector<Reaches, 3> reaches;
   SmallVector<AxisMap, 3> sums;
+  constexpr int64_t kLongestFloatSum = 256;  // An axis is summed in order, so its error grows with its length.
+  bool needs_double = self.dtype() == DType::Int64;
   for (int64_t dim = -rank; dim < 0; ++dim) {
     AxisMap map{.input_size = (transposed ? out : self).size(dim)};
     reaches.push_back(
@@ -264,6 +259,14 @@ void avg_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
       map.finish_output();
     }
     sums.push_back(transposed ? map.transposed() : std::move(map));
+    needs_double |= sums.back().inputs.size() > kLongestFloatSum * sums.back().output_size();
+  }
+  if (needs_double && self.dtype() != DType::Float64) {
+    const Tensor means = Tensor::allocate(Layout::packed(out.sizes(), packed_format(out)), DType::Float64);
+    avg_pool_kernel(to(self, DType::Float64), output_size, kernel_size, stride, padding, count_include_pad,
+                    divisor_override, transposed, means);
+    copy_(out, means);
+    return;
   }
   const Tensor divisor = divisor_override ? Tensor::wrap_number(*divisor_override)
                                           : window_sizes(reaches, count_include_pad, self.dtype());

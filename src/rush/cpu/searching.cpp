@@ -82,11 +82,23 @@ void count_in_bins(const T* values, int64_t count, T low, T high, int64_t bins, 
   }
 }
 
+/// The common dtype, or a wider one where that would wrap a single number around.
+DType comparing_dtype(const Tensor& a, const Tensor& b) {
+  const DType common = common_dtype(a, b);
+  const auto wraps = [&](const Tensor& x) {
+    if (x.dim() > 0 || !is_integer(common)) return false;
+    const Scalar number = Scalar::load(x.data(), x.dtype());
+    return !number.fits(common) || (number.real() < 0 && !traits(common).is_signed);
+  };
+  if (!wraps(a) && !wraps(b)) return common;
+  return a.dtype() == DType::UInt64 || b.dtype() == DType::UInt64 ? DType::Float64 : DType::Int64;
+}
+
 }  // namespace
 
 void searchsorted_kernel(const Tensor& sorted_sequence, const Tensor& self, bool /*out_int32*/, bool right,
                          std::optional<std::string_view> side, const Tensor& sorter, const Tensor& out) {
-  const DType dtype = common_dtype(sorted_sequence, self);
+  const DType dtype = comparing_dtype(sorted_sequence, self);
   const Tensor sequences =
       rush::to(sorter.defined() ? rush::gather(sorted_sequence, -1, sorter) : sorted_sequence, dtype);
   const Tensor values = rush::to(self, dtype);
@@ -106,7 +118,7 @@ void searchsorted_kernel(const Tensor& sorted_sequence, const Tensor& self, bool
 
 void isin_kernel(const Tensor& elements, const Tensor& test_elements, bool /*assume_unique*/, bool invert,
                  const Tensor& out) {
-  const DType dtype = common_dtype(elements, test_elements);
+  const DType dtype = comparing_dtype(elements, test_elements);
   const int64_t length = test_elements.numel();
   check(length <= kMaxSortLength, "isin() takes at most {} test elements, but got {}", kMaxSortLength, length);
   const Scratch<SortKey> unsorted(length);

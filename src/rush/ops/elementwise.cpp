@@ -65,7 +65,9 @@ void ElementwisePlan::find_dtypes() {
   const PromotionRule rule = formula->rule;
   Promotion promotion;
   bool needs_int64 = false;
+  bool selects = false;  // A mask picks among the operands, so numbers are stored as they are.
   for (const Operand operand : formula->operands) {
+    selects |= operand.role == OperandRole::Mask;
     if (operand.role > OperandRole::Bound) continue;
     const Value& value = arguments_[operand.position];
     if (value.is_tensor()) {
@@ -94,7 +96,7 @@ void ElementwisePlan::find_dtypes() {
     const Scalar& number = value.number();
     if (rule == PromotionRule::Self || operand.role == OperandRole::Bound) {
       number.check_fits(common);
-    } else if (operand.role == OperandRole::Parameter) {
+    } else if (operand.role == OperandRole::Parameter || selects) {
       if (!number.equals(1)) number.check_fits(is_integer(common) ? common : compute);
     } else if (number.kind() == Scalar::Kind::UInt) {
       number.check_fits(compute);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "rush/api/activations.h"
+#include "rush/api/assembly.h"
 #include "rush/api/special.h"
 #include "rush/api/views.h"
 #include "rush/impl/activations.h"
@@ -34,6 +35,13 @@ void raise_in_place(const Tensor& self, const Exponent& exponent) {
         "the base given to float_power_ has dtype {} but the operation's result requires dtype {}", self.dtype(),
         dtype);
   rush::pow_(self, exponent);
+}
+
+TensorList glu_halves(const Tensor& self, int64_t dim) {
+  check(self.dim() > 0, "glu does not support 0-dimensional tensors");
+  check(self.size(dim) % 2 == 0, "Halving dimension must be even, but dimension {} is size {}", dim, self.size(dim));
+  if (!self.is_floating_point()) fail_for_dtype("glu", self.dtype());
+  return rush::chunk(self, 2, dim);
 }
 
 }  // namespace
@@ -82,11 +90,14 @@ Tensor prelu(const Tensor& self, const Tensor& weight) {
 }
 
 Tensor glu(const Tensor& self, int64_t dim) {
-  check(self.dim() > 0, "glu does not support 0-dimensional tensors");
-  check(self.size(dim) % 2 == 0, "Halving dimension must be even, but dimension {} is size {}", dim, self.size(dim));
-  if (!self.is_floating_point()) fail_for_dtype("glu", self.dtype());
-  const TensorList halves = rush::chunk(self, 2, dim);
+  const TensorList halves = glu_halves(self, dim);
   return halves[0] * rush::sigmoid(halves[1]);
+}
+
+Tensor glu_backward(const Tensor& grad_output, const Tensor& self, int64_t dim) {
+  const TensorList halves = glu_halves(self, dim);
+  const Tensor gate = rush::sigmoid(halves[1]);
+  return rush::cat({grad_output * gate, rush::sigmoid_backward(grad_output * halves[0], gate)}, dim);
 }
 
 void polygamma_in_place(const Tensor& self, int64_t n) { rush::copy_(self, rush::polygamma(n, rush::clone(self))); }
@@ -94,6 +105,7 @@ void polygamma_in_place(const Tensor& self, int64_t n) { rush::copy_(self, rush:
 Tensor mvlgamma(const Tensor& self, int64_t p) {
   check(self.dtype() != DType::Bool, "The input tensor may not be a boolean tensor");
   check(p >= 1, "p has to be greater than or equal to 1, but is {}", p);
+  check<ErrorKind::Value>(p <= 1 << 16, "p is the number of terms in each sum and may be at most 65536, but is {}", p);
   const auto order = static_cast<double>(p);
   Tensor sum = rush::lgamma(self) + order * (order - 1) / 4 * std::log(std::numbers::pi);
   for (int64_t index = 1; index < p; ++index) sum = sum + rush::lgamma(self - static_cast<double>(index) / 2);

@@ -10,6 +10,7 @@
 #include "rush/api/scans.h"
 #include "rush/api/views.h"
 #include "rush/ops/gradients/losses.h"
+#include "rush/ops/promotion.h"
 
 namespace rush::impl {
 namespace {
@@ -59,6 +60,9 @@ Tensor as_rows(const char* name, const Tensor& self) {
         "{}: Expected non-empty vector or matrix with optional 0-dim batch size, but got: {}", name, self.sizes());
   return self.dim() == 2 ? self : rush::reshape(self, {1, self.numel()});
 }
+
+/// Sums and products of narrow integers would wrap around.
+Tensor as_floating(const Tensor& x) { return rush::to(x, floating_dtype(x.dtype())); }
 
 }  // namespace
 
@@ -178,7 +182,7 @@ Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Ten
   check(input1.dim() == input2.dim() && input1.dim() == target.dim(),
         "margin_ranking_loss : All input tensors should have same dimension but got sizes: {}, {} and {}",
         input1.sizes(), input2.sizes(), target.sizes());
-  return reduced_loss(rush::clamp_min(margin - target * (input1 - input2), 0), reduction);
+  return reduced_loss(rush::clamp_min(margin - target * (as_floating(input1) - input2), 0), reduction);
 }
 
 Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target, double margin,
@@ -187,8 +191,9 @@ Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const T
   check(input1.dim() == target.dim() + 1 && input2.dim() == target.dim() + 1,
         "{}D target tensor expects {}D input tensors, but found inputs with sizes {} and {}.", target.dim(),
         target.dim() + 1, input1.sizes(), input2.sizes());
-  const auto squared_norm = [](const Tensor& x) { return sum_along(x * x, -1) + 1e-12F; };
-  const Tensor cosine = sum_along(input1 * input2, -1) / rush::sqrt(squared_norm(input1) * squared_norm(input2));
+  const auto squared_norm = [](const Tensor& x) { return sum_along(as_floating(x) * x, -1) + 1e-12F; };
+  const Tensor cosine =
+      sum_along(as_floating(input1) * input2, -1) / rush::sqrt(squared_norm(input1) * squared_norm(input2));
   const Tensor apart = rush::where(target == -1, rush::clamp_min(cosine - margin, 0), 0);
   return reduced_loss(rush::where(target == 1, 1 - cosine, apart), reduction);
 }

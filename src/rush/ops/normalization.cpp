@@ -232,6 +232,14 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
   return bias.defined() ? result + rush::sum(bias) : result;
 }
 
+Tensors<2> batch_norm_update_stats(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                                   double momentum) {
+  const Tensor mean = native_batch_norm(input, Tensor(), Tensor(), running_mean, running_var, true, momentum, 0)[1];
+  Dims others{0};
+  for (int64_t d = 2; d < input.dim(); ++d) others.push_back(d);
+  return {mean, rush::var(rush::to(input, mean.dtype()), others, false, false)};
+}
+
 Tensor instance_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                      const Tensor& running_var, bool use_input_stats, double momentum, double eps, bool cudnn_enabled) {
   check(use_input_stats || (running_mean.defined() && running_var.defined()),

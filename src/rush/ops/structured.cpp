@@ -1,8 +1,10 @@
 #include "rush/ops/structured.h"
 
 #include "rush/api/copies.h"
+#include "rush/api/reductions.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/ops/promotion.h"
 #include "rush/ops/targets.h"
 
 namespace rush {
@@ -21,6 +23,18 @@ const Tensor* leading_tensor(const Operator& op, const Value* arguments) {
   const uint32_t inputs = input_arguments(op);
   const TensorSpan tensors = inputs != 0 ? arguments[__builtin_ctz(inputs)].tensors() : TensorSpan();
   return !tensors.empty() && tensors[0].defined() ? tensors.data() : nullptr;
+}
+
+/// Optional tensors, such as weights and masks, have no say.
+DType promoted_dtype(const Operator& op, const Value* arguments) {
+  Promotion promotion;
+  for_each_argument(input_arguments(op), [&](int position) {
+    if (op.arguments[position].is_optional) return;
+    for (const Tensor& tensor : arguments[position].tensors()) {
+      if (tensor.defined()) promotion.add(tensor);
+    }
+  });
+  return promotion.result();
 }
 
 void check_dtype(const Operator& op, DType dtype) {
@@ -55,7 +69,9 @@ class PreparedArguments {
       const TensorSpan originals = originals_[position].tensors();
       for (int64_t i = 0; i < originals.size(); ++i) {
         const Tensor& used = values()[position].tensors()[i];
-        if (!used.is_same(originals[i])) copy_(originals[i], used);
+        if (used.is_same(originals[i])) continue;
+        // Broadcast running statistics cannot be written, but are fine in a mode that only reads them.
+        if (!originals[i].layout().repeats_elements() || !equal(originals[i], used)) copy_(originals[i], used);
       }
     });
   }
@@ -117,12 +133,11 @@ Specs describe_results(const Operator& op, const Value* arguments) {
 bool can_fill(const Operator& op, const Value* arguments, const Tensor& target, const TensorSpec& spec) {
   const Structured& entry = *op.structured;
   if (target.dtype() != spec.dtype || (entry.widens && is_narrow(spec.dtype))) return false;
+  if ((target.keys() & keys::kUnresolved) != 0) return false;  // What a kernel accepts, it accepts of its inputs.
   const bool updates_self = entry.updates && op.variant == Variant::InPlace;
-  if (updates_self && (entry.contiguous & 1U) == 0) {
-    if ((target.keys() & keys::kUnresolved) != 0) return false;
-  } else if (spec.layout.strides.empty() ? !target.is_contiguous() : target.strides() != spec.layout.strides) {
-    return false;
-  }
+  const bool has_layout =
+      spec.layout.strides.empty() ? target.is_contiguous() : target.strides() == spec.layout.strides;
+  if (!has_layout && (!updates_self || (entry.contiguous & 1U) != 0)) return false;
   int overlaps = 0;  // The target overlaps itself, once.
   for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& other) { overlaps += may_overlap(target, other); });
   return overlaps <= 1 && (updates_self || op.variant == Variant::Out);
@@ -207,8 +222,8 @@ void prepared_kernel(const Operator& op, const Value* arguments, Results& result
   for (int position = 0; position < op.arguments.size(); ++position) {
     if (op.arguments[position].type == ArgumentType::DType && !arguments[position].is_none()) return;
   }
-  const Tensor* leading = leading_tensor(op, arguments);
-  if (leading != nullptr && is_floating_or_complex(leading->dtype()) && !is_narrow(leading->dtype())) return;
+  const DType promoted = promoted_dtype(op, arguments);
+  if (is_floating_or_complex(promoted) && !is_narrow(promoted)) return;
   for (Tensor& result : results.tensors) {
     if (!result.defined() || real_dtype(result.dtype()) != DType::Float32) continue;
     result = to(result, result.is_complex() ? complex_dtype(*narrow) : *narrow);
