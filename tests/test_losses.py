@@ -115,4 +115,5 @@ def test_chunking_does_not_change_a_linear_cross_entropy(target, reduction):
 def test_losses_of_narrow_integers_do_not_wrap():
     first, second, sign = torch.tensor([[100], [-100], [-1]], dtype=torch.int8)
     assert torch.nn.functional.margin_ranking_loss(first, second, sign).item() == 200
-    assert torch.nn.functional.cosine_embedding_loss(first[None], second[None], -sign).item() == 2
+    vectors = torch.tensor([[16]], dtype=torch.int8)
+    assert torch.nn.functional.cosine_embedding_loss(vectors, vectors, -sign).item() == 0

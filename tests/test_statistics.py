@@ -109,3 +109,8 @@ def test_gradients_are_right_to_second_order(function):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(RuntimeError, match=message):
         call(torch.ones(2, 3))
+
+
+def test_trapezoid_of_narrow_integers_does_not_wrap():
+    heights, places = torch.tensor([[100, 100], [-100, 100]], dtype=torch.int8)
+    assert torch.trapezoid(heights, places).item() == 20000

@@ -265,7 +265,9 @@ Tensor trapezoid_areas(const Tensor& y, const Tensor& x, int64_t dim) {
         y.size(dim));
   Tensor places = x.dim() == 1 ? along(x, dim) : x;
   while (places.dim() < -dim) places = rush::unsqueeze(places, 0);
-  return rush::to(heights * steps(places, dim), floating_dtype(common_dtype(y, places)));
+  // The steps of narrow integers would wrap around.
+  const Tensor widths = steps(is_integer(x.dtype()) ? rush::to(places, DType::Int64) : places, dim);
+  return rush::to(heights * widths, floating_dtype(common_dtype(y, places)));
 }
 
 Tensor trapezoid_areas(const Tensor& y, const Scalar& dx, int64_t dim) {
