@@ -3,6 +3,7 @@
 import pytest
 
 import rushlight as torch
+from rushlight._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
 from rushlight.distributions import constraints
 
 
@@ -45,3 +46,9 @@ def test_constraints_judge_each_event():
     assert constraints.integer_interval(0, 1).check(values[:, 0]).tolist() == [True, False, False]
     assert constraints.one_hot.check(values).tolist() == [True, False, False]
     assert constraints.simplex.check(values).tolist() == constraints.real_vector.check(values).tolist() == [1, 1, 0]
+
+
+def test_a_mask_can_be_looked_up_under_vmap():
+    table = torch.tensor([[True, False], [False, True]])
+    with TransformGetItemToIndex():
+        assert torch.vmap(lambda row: table[row, 0])(torch.tensor([1, 0, 1])).tolist() == [False, True, False]

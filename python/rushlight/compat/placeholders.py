@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
     "torch": "PyTorchFileReader ScriptModule SymBool SymFloat SymInt compile",
+    "torch._C": "Graph Value",
     "torch._dynamo": "OptimizedModule",
-    "torch._dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
     "torch._dynamo.eval_frame": "OptimizedModule",
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
