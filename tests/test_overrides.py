@@ -147,6 +147,8 @@ def test_a_wrapper_subclass_differentiates_and_has_no_data():
     assert x.data_ptr() == 0
     with pytest.raises(RuntimeError, match="doesn't have storage"):
         x.tolist()
+    with pytest.raises(NotImplementedError, match="wrapper subclass"):
+        x.detach().set_(y.detach())
 
 
 def test_a_handler_that_returns_the_wrong_thing_raises():

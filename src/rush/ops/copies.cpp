@@ -22,6 +22,9 @@ void check_rebindable(const Tensor& self, const char* action) {
 
 void rebind(const Tensor& self, const Storage& storage, Layout layout, KeySet lazy_bits) {
   check_rebindable(self, "call set_() on");
+  const bool is_wrapper = self.is_python_subclass() && self.storage()->nbytes() == 0;
+  check<ErrorKind::NotImplemented>(!is_wrapper || (thread_state.suppressed & keys::kPython) != 0,
+                                   "set_() cannot reach the tensors inside a wrapper subclass");
   check(storage->device().type == self.device().type,
         "Attempted to set the storage of a tensor on device \"{}\" to a storage on different device \"{}\"",
         self.device(), storage->device());
