@@ -19,11 +19,18 @@ struct Erfcx {
   }
 };
 
+/// One step of Halley's method from the rough fit. Past the fit's range, a lane is solved by itself.
 struct Erfinv {
-  static constexpr bool kScalarOnly = true;
   template <class V>
-  static V forward(V x) {
-    return special::erfinv(x);
+  static V forward(V y) {
+    const V magnitude = abs(y);
+    const V guess = rough_erfinv(magnitude);
+    const V excess = select(magnitude < 0.5, erf(guess) - magnitude, (1 - magnitude) - erfc(guess));
+    const V step = excess * exp(guess * guess) / (2 * std::numbers::inv_sqrtpi);
+    const V refined = copysign(guess - step / (1 + guess * step), y);
+    const auto is_fitted = magnitude < 0.9999999;
+    if (all(is_fitted)) return refined;
+    return select(is_fitted, refined, map_lanes(special::erfinv, y));
   }
 };
 
