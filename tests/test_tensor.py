@@ -60,6 +60,7 @@ def endless_list():
         (lambda: torch.empty(2**58), RuntimeError, "can't allocate memory"),
         (lambda: torch.empty([1] * 65), RuntimeError, "at most 64 dimensions"),
         (lambda: torch.ones(1, dtype=torch.int32).add_(0.5), RuntimeError, "can't be cast"),
+        (lambda: torch.argmax(torch.ones(2), out=torch.ones(())), RuntimeError, "out tensor to have dtype Long"),
         (lambda: torch.ones(1).add_(torch.ones(2)), RuntimeError, "doesn't match the broadcast shape"),
         (lambda: torch.ones(1).expand(2).add_(1), RuntimeError, "single memory location"),
         (lambda: torch.ones(2) + torch.ones(2, device="meta"), RuntimeError, "same device"),

@@ -32,7 +32,9 @@ class AccumulateGrad final : public Node {
     check(!variable_of(leaf_).history.node, "leaf variable has been moved into the graph interior");
     {
       const std::unique_lock lock = take_turn();
-      accumulate_grad(leaf_, hooks ? grads[0] : std::move(grads[0]));
+      // A hook that runs afterwards sees the gradient too, and the second handle keeps the leaf from taking it over.
+      const Tensor gradient = hooks ? grads[0] : std::move(grads[0]);
+      accumulate_grad(leaf_, gradient);
     }
     if (const auto& leaf_hooks = variable_of(leaf_).hooks) {
       TensorList values = {leaf_};
@@ -149,7 +151,7 @@ void set_grad(const Tensor& tensor, Tensor gradient) {
   variable_of(tensor).grad = std::move(gradient);
 }
 
-void accumulate_grad(const Tensor& tensor, Tensor gradient) {
+void accumulate_grad(const Tensor& tensor, const Tensor& gradient) {
   Variable& variable = variable_of(tensor);
   const bool records = thread_state.records_gradients();
   if (const Tensor total = variable.grad; total.defined()) {

@@ -45,8 +45,8 @@ const Tensor& set_requires_grad(const Tensor& tensor, bool required = true);
 const Tensor& grad_of(const Tensor& tensor);
 /// `gradient` must match the tensor, or be undefined.
 void set_grad(const Tensor& tensor, Tensor gradient);
-/// Adds to the tensor's grad, which afterwards shares memory with nothing else.
-void accumulate_grad(const Tensor& tensor, Tensor gradient);
+/// Adds to the tensor's grad, which takes over the gradient's memory if no other handle can see that.
+void accumulate_grad(const Tensor& tensor, const Tensor& gradient);
 /// Makes backward fill the grad of a tensor that is not a leaf.
 void retain_grad(const Tensor& tensor);
 

@@ -143,6 +143,16 @@ bool can_fill(const Operator& op, const Value* arguments, const Tensor& target, 
   return overlaps <= 1 && (updates_self || op.variant == Variant::Out);
 }
 
+/// As in PyTorch, a kernel's result is cast into `out` only if it joins a list, is a truth value, or has a dtype
+/// argument.
+void check_out_dtype(const Operator& op, const Tensor& out, DType dtype) {
+  if (out.dtype() == dtype || dtype == DType::Bool) return;
+  for (const Argument& argument : op.arguments) {
+    if (argument.type == ArgumentType::DType || argument.type == ArgumentType::TensorList) return;
+  }
+  fail("Expected out tensor to have dtype {}, but got {} instead", dtype, out.dtype());
+}
+
 void fill(const Operator& op, const Value* arguments, const TensorList& outputs) {
   bool has_elements = false;
   for (const Tensor& output : outputs) has_elements |= output.defined() && output.numel() > 0;
@@ -168,6 +178,7 @@ void run_structured(const Operator& op, const Value* arguments, Results& results
     if (!spec.is_defined) continue;
     if (!is_functional) {
       const Tensor& target = target_of(op, arguments, i);
+      if (op.variant == Variant::Out) check_out_dtype(op, target, spec.dtype);
       if (target.sizes() == spec.layout.sizes && can_fill(op, arguments, target, spec)) output = target;
     }
     const DType dtype = widens && is_narrow(spec.dtype) ? compute_dtype(spec.dtype) : spec.dtype;
