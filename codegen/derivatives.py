@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from . import cpp
+from .kernels import evaluate
 from .model import require, split_commas
 from .source import FamilySource
 from .table import Entry
@@ -97,9 +98,15 @@ def emit_derivative(source: FamilySource, entry: Entry, overload_number: int) ->
     results = result_names(entry)
     differentiable = [results[name] for name in entry.words("differentiable", allowed=tuple(results))]
     node = "".join(word.title() for word in schema.name.split("_")) + f"Backward{overload_number}"
+    chooser = None
+    if '"' in entry.keys.get("node", ""):
+        statements, expression = evaluate(source, entry, "node", "const char*")
+        statements.append(f"return {expression};")
+        chooser = source.function("const char*", f"{schema.full_name}_node", "const Value* boxed", statements)
     listed = "{" + ", ".join(formulas) + "}"
     fields = cpp.braced(
-        node_name=f'"{entry.keys.get("node", node)}"',
+        node_name=f'"{node if chooser else entry.keys.get("node", node)}"',
+        choose_name=chooser,
         formulas=formulas and source.constant("GradientFormula[]", f"{schema.full_name}_gradients", listed),
         arguments=cpp.bit_set(tensors),
         results=cpp.bit_set(differentiable),

@@ -101,7 +101,9 @@
   shape: linear_shape
   cpu: linear_kernel
   accepts: reversed, misaligned
-  node: AddmmBackward0
+  node: >
+    input.dim() == 2 ? (bias.defined() ? "AddmmBackward0" : "MmBackward0")
+                     : (bias.defined() ? "ViewBackward0" : "UnsafeViewBackward0")
   derivative:
     input: matmul(grad, conj(weight))
     weight: linear_weight_gradient(grad, input, weight.info())

@@ -394,6 +394,7 @@ def test_printed_results_name_the_nodes_that_pytorch_does():
     x, functional = leaf(3, 3), torch.nn.functional
     results = {
         "AddmmBackward0": functional.linear(x, x, x[0]),
+        "MmBackward0": functional.linear(x, x),
         "PowBackward0": x**2,
         "RsubBackward1": 1 - x,
         "NllLossBackward0": functional.cross_entropy(x, torch.arange(3)),

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ def commands_to_check(build: Path) -> dict[str, dict[str, str]]:
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     # The generated loops are the only users of the formulas.
     folders = [ROOT / "src", ROOT / "tests", ROOT / "examples", build.resolve() / "generated" / "loops"]
+    for entry in entries:  # Without the precompiled headers, which are the compiler's own and hide missing includes.
+        entry["command"] = re.sub(r"(-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*", "", entry["command"])
     return {entry["file"]: entry for entry in entries if any(map(Path(entry["file"]).is_relative_to, folders))}
 
 

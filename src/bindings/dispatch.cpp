@@ -11,7 +11,6 @@
 #include "rush/core/generator.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
-#include "rush/dispatch/outer_layers.h"
 
 namespace rush::python {
 namespace {

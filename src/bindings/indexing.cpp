@@ -6,7 +6,6 @@
 #include "rush/api/factories.h"
 #include "rush/api/views.h"
 #include "rush/core/thread_state.h"
-#include "rush/dispatch/outer_layers.h"
 #include "rush/ops/indexing.h"
 
 namespace rush::python {

@@ -6,7 +6,6 @@
 #include "bindings/python.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
-#include "rush/dispatch/outer_layers.h"
 #include "rush/ops/autocast.h"
 
 namespace rush::python {

@@ -34,6 +34,7 @@ class OperatorNode final : public Node {
  public:
   OperatorNode(const Operator& op, const Value* arguments) : op_(op), derivative_(*op.derivative) {
     arguments_.append(Span<Value>(arguments, arguments + op.arguments.size()));
+    if (derivative_.choose_name != nullptr) name_ = derivative_.choose_name(arguments);
     uint32_t wanted = 0;
     for_each_argument(edge_arguments(), [&](int position) {
       const bool is_differentiable = contains(derivative_.arguments, position);
@@ -52,7 +53,7 @@ class OperatorNode final : public Node {
   }
 
   bool is_needed() const { return is_needed_; }
-  std::string name() const override { return derivative_.node_name; }
+  std::string name() const override { return name_; }
 
   void save_arguments() {
     for_each_argument(saved_arguments_, [&](int position) {
@@ -251,6 +252,7 @@ class OperatorNode final : public Node {
 
   const Operator& op_;
   const Derivative& derivative_;
+  const char* name_ = derivative_.node_name;
   SmallVector<Value, 4> arguments_;
   SmallVector<int64_t, 6> plain_data_;
   SmallVector<SavedTensor, 2> saved_;  // Arguments, and then results.

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "rush/core/thread_state.h"
-#include "rush/dispatch/outer_layers.h"
 
 namespace rush {
 

@@ -39,6 +39,7 @@ struct GradientFormula {
 
 struct Derivative {
   const char* node_name;
+  const char* (*choose_name)(const Value* arguments) = nullptr;  // For a fused operator, whose node stands for several.
   Span<GradientFormula> formulas;
   uint32_t arguments = 0;  // The differentiable ones. Backward raises if it needs one that has no formula.
   uint32_t results = 0;    // The differentiable ones; 0 for all that are floating or complex.

@@ -5,7 +5,6 @@
 #include "rush/api/copies.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
-#include "rush/dispatch/outer_layers.h"
 
 namespace rush {
 namespace {
