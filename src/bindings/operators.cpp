@@ -44,9 +44,14 @@ Span<const Operator*> overloads_of(PyObject* object) {
 /// Every operator, with the overloads of a name together and in the table's order.
 const std::vector<const Operator*>& operators_by_name() {
   static const auto* const sorted = [] {
+    std::vector<const Operator*> table;
+    for (const auto family : operator_families()) table.insert(table.end(), family.begin(), family.end());
+    // Ties go by the place in the table, in which overloads are tried.
+    std::vector<std::pair<std::string_view, size_t>> order;
+    for (const Operator* op : table) order.emplace_back(op->name, order.size());
+    std::ranges::sort(order);
     auto* operators = new std::vector<const Operator*>;
-    for (const auto family : operator_families()) operators->insert(operators->end(), family.begin(), family.end());
-    std::ranges::stable_sort(*operators, [](auto* a, auto* b) { return std::strcmp(a->name, b->name) < 0; });
+    for (const auto& [name, place] : order) operators->push_back(table[place]);
     return operators;
   }();
   return *sorted;

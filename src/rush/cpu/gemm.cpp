@@ -166,7 +166,8 @@ class Multiplication {
     task_columns_ = even_piece(n, copies_a ? kMostTaskColumns : most_panels * unit, unit);
     task_rows_ = std::min(even_piece(m, copies_a ? kMostTaskRows / 2 : kMostTaskRows, kTileRows), m);
 
-    const double work = static_cast<double>(product_.batches * n) * static_cast<double>(k) * (static_cast<double>(m) + kRowsPerRead / 2.0);
+    const double work = static_cast<double>(product_.batches * n) * static_cast<double>(k) *
+                        (static_cast<double>(m) + kRowsPerRead / 2.0);
     is_long_ = work >= 2 * kWorkPerThread;
     if (is_long_) share_between(static_cast<int64_t>(std::min<double>(available_threads(), work / kWorkPerThread)));
     block_columns_ = even_piece(task_columns_, most_panels * unit, unit);
