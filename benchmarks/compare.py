@@ -22,6 +22,25 @@ def measure(pattern: str) -> dict[str, float]:
     return seconds
 
 
+def report_start_up(rounds: int) -> None:
+    """From the start of a process to its first gradient."""
+    program = (
+        "import {} as torch; torch.nn.Linear(3, 2)(torch.ones(3)).sum().backward();"
+        "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
+    )
+    runs: dict[str, list[tuple[float, int]]] = {"torch": [], "rushlight": []}
+    for _ in range(rounds):
+        for module, own in runs.items():
+            start = timeit.default_timer()
+            peak = int(subprocess.check_output([sys.executable, "-c", program.format(module)]))
+            own.append((timeit.default_timer() - start, peak))
+    (their_time, their_peak), (our_time, our_peak) = map(min, runs.values())
+    print(f"{'start-up: time':44}{their_time * 1e3:11.0f} ms{our_time * 1e3:11.0f} ms{their_time / our_time:8.2f}")
+    print(
+        f"{'start-up: peak memory':44}{their_peak / 1024:10.0f} MiB{our_peak / 1024:10.0f} MiB{their_peak / our_peak:8.2f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression that picks rows")
@@ -47,6 +66,8 @@ def main() -> None:
         times = "".join(f"{seconds * 1e6:11.2f} us" for seconds in row.values())
         print(f"{name:44}{times}{row['PyTorch'] / row['Rushlight']:8.2f}")
     print(f"geometric mean: {geometric_mean(row['PyTorch'] / row['Rushlight'] for row in best.values()):.2f}")
+    if not options.pattern:
+        report_start_up(options.rounds)
 
 
 if __name__ == "__main__":

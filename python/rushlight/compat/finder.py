@@ -39,7 +39,11 @@ def _adopt(name: str, module: ModuleType) -> None:
         if isinstance(value, FunctionType) or (isinstance(value, type) and not value.__flags__ & _IMMUTABLE_TYPE):
             home = value.__module__
             if isinstance(home, str) and is_within(home, "rushlight"):
+                # From Python 3.13, a class forgets where its source starts when its module is set.
+                first_line = vars(value).get("__firstlineno__")
                 value.__module__ = to_torch(home)
+                if first_line is not None:
+                    setattr(value, "__firstlineno__", first_line)  # noqa: B010
 
 
 class Finder:

@@ -42,7 +42,7 @@ class _Pickler(pickle.Pickler):
 
 
 def _send(connection: Any, message: Any) -> None:
-    with open(os.memfd_create("batch"), "wb") as file:
+    with open(torch._C._create_memory_file(), "wb") as file:
         _Pickler(file, protocol=5).dump(message)
         file.flush()
         send_handle(connection, file.fileno(), None)
