@@ -22,6 +22,10 @@ def measure(pattern: str) -> dict[str, float]:
     return seconds
 
 
+def print_row(name: str, theirs: float, ours: float, *, scale: float, unit: str) -> None:
+    print(f"{name:44}{theirs * scale:10.2f} {unit:3}{ours * scale:10.2f} {unit:3}{theirs / ours:8.2f}")
+
+
 def report_start_up(rounds: int) -> None:
     """From the start of a process to its first gradient."""
     program = (
@@ -34,11 +38,9 @@ def report_start_up(rounds: int) -> None:
             start = timeit.default_timer()
             peak = int(subprocess.check_output([sys.executable, "-c", program.format(module)]))
             own.append((timeit.default_timer() - start, peak))
-    (their_time, their_peak), (our_time, our_peak) = map(min, runs.values())
-    print(f"{'start-up: time':44}{their_time * 1e3:11.0f} ms{our_time * 1e3:11.0f} ms{their_time / our_time:8.2f}")
-    print(
-        f"{'start-up: peak memory':44}{their_peak / 1024:10.0f} MiB{our_peak / 1024:10.0f} MiB{their_peak / our_peak:8.2f}"
-    )
+    times, peaks = zip(*map(min, runs.values()), strict=True)
+    print_row("start-up: time", *times, scale=1e3, unit="ms")
+    print_row("start-up: peak memory", *peaks, scale=1 / 1024, unit="MiB")
 
 
 def main() -> None:
@@ -63,8 +65,7 @@ def main() -> None:
         sys.exit(f"no row matches {options.pattern!r}")
     print(f"{'':44}{'PyTorch':>14}{'Rushlight':>14}{'ratio':>8}")
     for name, row in best.items():
-        times = "".join(f"{seconds * 1e6:11.2f} us" for seconds in row.values())
-        print(f"{name:44}{times}{row['PyTorch'] / row['Rushlight']:8.2f}")
+        print_row(name, row["PyTorch"], row["Rushlight"], scale=1e6, unit="us")
     print(f"geometric mean: {geometric_mean(row['PyTorch'] / row['Rushlight'] for row in best.values()):.2f}")
     if not options.pattern:
         report_start_up(options.rounds)
