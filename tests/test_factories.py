@@ -117,3 +117,10 @@ def test_meta_factories_take_no_memory():
 def test_an_impossible_tensor_raises(call, words):
     with pytest.raises(RuntimeError, match=words):
         call()
+
+
+@pytest.mark.parametrize("bounds", [(0, 257, 1), (-1, 3, 1), (255, -2, -1), (300, 302, 1)])
+def test_arange_refuses_values_that_its_dtype_cannot_hold(bounds):
+    assert torch.arange(256, dtype=torch.uint8)[-1] == torch.arange(255, -1, -1, dtype=torch.uint8)[0] == 255
+    with pytest.raises(RuntimeError, match="without overflow"):
+        torch.arange(*bounds, dtype=torch.uint8)

@@ -180,7 +180,13 @@ TensorSpec arange_shape(const Scalar& start, const Scalar& end, const Scalar& st
   const DType dtype = are_integers ? options.dtype.value_or(DType::Int64) : dtype_in(options);
   check_progression(start.to_double(), end.to_double(), step.to_double());
   if (dtype == DType::Int64) return {{integer_arange_length(start.to_int(), end.to_int(), step.to_int())}, dtype};
-  return progression_spec(std::ceil((end.real() - start.real()) / step.real()), dtype, "arange_cpu");
+  const double length = std::ceil((end.real() - start.real()) / step.real());
+  if (is_integer(dtype) && length > 0) {
+    for (const double value : {start.real(), start.real() + (length - 1) * step.real()}) {
+      Scalar(std::trunc(value)).check_fits(dtype);
+    }
+  }
+  return progression_spec(length, dtype, "arange_cpu");
 }
 
 TensorSpec range_shape(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options) {
