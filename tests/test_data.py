@@ -119,7 +119,7 @@ def test_a_workers_exception_arrives_with_its_type_and_traceback():
 
 
 def test_an_unpicklable_batch_or_a_failing_initializer_raises():
-    with pytest.raises(Exception, match="pickle"):
+    with pytest.raises(Exception, match="(pickle|get) local object"):
         list(DataLoader(Computed(lambda i: lambda: i), None, num_workers=1))
     with pytest.raises(ZeroDivisionError):
         list(DataLoader(range(3), num_workers=1, worker_init_fn=lambda worker: 1 / worker))
