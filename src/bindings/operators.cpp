@@ -114,10 +114,6 @@ PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flag
   });
 }
 
-PyObject* bind_method(PyObject* self, PyObject* instance, PyObject* /*type*/) {
-  return instance == nullptr || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
-}
-
 const char* name_of(PyObject* self) { return overloads_of(self)[0]->name; }
 
 PyObject* function_repr(PyObject* self) {
@@ -172,7 +168,7 @@ PyTypeObject* bind_function_class(nb::module_& module, bool is_method) {
                          {Py_tp_members, members},
                          {Py_tp_getset, attributes},
                          {Py_tp_methods, methods},
-                         is_method ? slot(Py_tp_descr_get, bind_method) : PyType_Slot{},
+                         is_method ? slot(Py_tp_descr_get, bind_to_instance) : PyType_Slot{},
                          {}};
   // With these flags the interpreter calls a method without making a bound one.
   const unsigned flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |

@@ -62,10 +62,6 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
   return PyObject_GetAttr(object_of(self).function, name);
 }
 
-PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* /*type*/) {
-  return instance == nullptr || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
-}
-
 PyObject* overridable_repr(PyObject* self) { return PyObject_Repr(object_of(self).function); }
 
 PyObject* reduce_overridable(PyObject* self, PyObject* /*unused*/) {
@@ -134,6 +130,10 @@ PyObject* call_override(PyObject* callable, const PythonArguments& call) {
 PyObject* call_override(const char* method, Span<PyObject*> values) {
   const nb::object callable = nb::getattr(reinterpret_cast<PyObject*>(tensor_type), method);
   return call_override(callable.ptr(), {values.data(), values.size()});
+}
+
+PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
 }
 
 nb::object make_overridable(nb::handle function) {
