@@ -38,6 +38,10 @@ struct Panel {
 /// Supplies a B that is not in memory as a matrix, such as a convolution's patches. Any thread may call it.
 using PanelSource = FunctionRef<void(const Panel&)>;
 
+/// Told of each block of a result exactly once, when the block is final and still in the cache of the calling thread,
+/// which made it. It may change the block in place. The rows of a batch of products are numbered on from one another.
+using Epilogue = FunctionRef<void(int64_t first_row, int64_t rows, int64_t first_column, int64_t columns)>;
+
 /// c = activation(alpha * a @ b + beta * addend) for each of `batches` products; a is m x k and b is k x n.
 struct Gemm {
   DType dtype;  // Of a and b. Half types accumulate in float32 and round once.
@@ -56,6 +60,7 @@ struct Gemm {
   Activation activation = Activation::None;
   bool wide_result = false;               // For half types: c and the addend hold float32.
   const PanelSource* b_source = nullptr;  // Replaces b.
+  const Epilogue* epilogue = nullptr;
 };
 
 /// Takes float16, bfloat16, float32 and float64. Uses the thread pool, unless called from inside parallel_for();
