@@ -134,6 +134,7 @@ def formula(source: FamilySource, entry: Entry, text: str) -> tuple[str, str]:
         dtypes=dtypes,
         rule=f"PromotionRule::{PROMOTIONS[promotion]}",
         loops=f"RUSH_LOOPS({source.name}_loops, {source.loops.index(loops)})",
+        name=f'"{match[1]}"',
     )
 
 

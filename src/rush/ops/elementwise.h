@@ -21,6 +21,7 @@ struct Formula {
   DTypeSet dtypes;
   PromotionRule rule;
   const cpu::ElementwiseLoops* loops[3];  // By instruction set.
+  const char* name;                       // Of the struct in rush::formulas, for kernels that are compiled at run time.
 };
 
 struct Elementwise {

@@ -53,7 +53,8 @@ struct Complex {
   friend bool isinf(Complex z) { return std::isinf(z.real) || std::isinf(z.imag); }
   friend bool isfinite(Complex z) { return std::isfinite(z.real) && std::isfinite(z.imag); }
 
-  // The C library knows the branch cuts and the special values.
+#ifndef __CUDACC_RTC__
+  // The C library knows the branch cuts and the special values. A GPU has cuda/device/complex.cuh instead.
   friend Complex sqrt(Complex z) { return from_c(__builtin_csqrt(z.to_c())); }
   friend Complex exp(Complex z) { return from_c(__builtin_cexp(z.to_c())); }
   friend Complex log(Complex z) { return from_c(__builtin_clog(z.to_c())); }
@@ -72,8 +73,9 @@ struct Complex {
   friend Complex pow(Complex base, Complex exponent) {
     return exponent == 0 ? Complex(1) : from_c(__builtin_cpow(base.to_c(), exponent.to_c()));
   }
-
   friend Complex exp2(Complex z) { return from_c(__builtin_cexp(z.to_c() * 0.6931471805599453)); }
+#endif
+
   friend Complex log2(Complex z) { return log(z) * 1.4426950408889634; }
   friend Complex log10(Complex z) { return log(z) * 0.4342944819032518; }
   friend Complex expm1(Complex z) {
@@ -87,10 +89,12 @@ struct Complex {
     return {std::log1p(z.real * (2 + z.real) + z.imag * z.imag) / 2, arg(sum)};
   }
 
+#ifndef __CUDACC_RTC__
  private:
   using CComplex = __complex__ double;
   CComplex to_c() const { return CComplex{real, imag}; }
   static Complex from_c(CComplex z) { return {__real__ z, __imag__ z}; }
+#endif
 };
 
 }  // namespace rush::formulas
