@@ -172,6 +172,7 @@ def emit_kernels(source: FamilySource, entry: Entry) -> Kernels:
         contiguous=cpp.bit_set(map(schema.position, contiguous)),
         widens=entry.flag("widen"),
         updates=entry.flag("updates"),
+        defers=entry.flag("defers"),
     )
     structured = "&" + source.constant("Structured", f"{schema.full_name}_structured", fields)
     if fills:

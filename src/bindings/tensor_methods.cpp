@@ -160,7 +160,7 @@ PyObject* shape(PyObject* self, void* /*closure*/) {
 }
 
 uint64_t data_ptr(const Tensor& tensor) {
-  // The caller may write through the address.
+  tensor.storage()->expose();
   const bool is_wrapper = tensor.is_python_subclass() && tensor.storage()->nbytes() == 0;
   return tensor.is_meta() || tensor.numel() == 0 || is_wrapper ? 0 : reinterpret_cast<uintptr_t>(tensor.mutable_data());
 }

@@ -15,6 +15,7 @@ struct Structured {
   uint32_t contiguous = 0;
   bool widens = false;
   bool updates = false;
+  bool defers = false;
 };
 
 /// Every variant of an operator with a shape rule, on the CPU or the meta device.
