@@ -31,8 +31,14 @@ struct Complex {
     return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
   }
   /// A real factor has no imaginary zero to turn an infinity into NaN.
-  friend Complex operator*(Complex z, Arithmetic auto factor) { return {z.real * factor, z.imag * factor}; }
-  friend Complex operator*(Arithmetic auto factor, Complex z) { return z * factor; }
+  template <Arithmetic Factor>  // Not `Arithmetic auto`, after which NVRTC loses the other friends.
+  friend Complex operator*(Complex z, Factor factor) {
+    return {z.real * factor, z.imag * factor};
+  }
+  template <Arithmetic Factor>
+  friend Complex operator*(Factor factor, Complex z) {
+    return z * factor;
+  }
 
   /// Smith's method, which does not overflow where the quotient is finite.
   friend Complex operator/(Complex a, Complex b) {
