@@ -24,7 +24,7 @@ from .model import (
 
 OWN_KEYS = {"func", "variants", "tags", "dispatch", "ufunc_inner_loop", "__line__"}
 STRUCTURE_KEYS = {"structured", "structured_delegate", "structured_inherits"}
-SHARED_KEYS = {"aliases", "check", "derivative", "differentiable", "numbers", "python_module"}
+SHARED_KEYS = {"aliases", "check", "derivative", "differentiable", "doc", "numbers", "python_module"}
 DTYPE_KINDS = {
     "Bool": ("bool",),
     **dict.fromkeys(("Integral", "Byte", "Char", "Short", "Int", "Long"), ("integer",)),

@@ -115,28 +115,42 @@ def signatures(operator: Operator, is_method: bool, takes_out: bool) -> list[str
     forms = [[*positional, *["*"] * bool(keywords), *keywords]]
     if len(positional) == 1 and cpp.argument_type(arguments[0]) == "IntList":
         forms.append([f"*{arguments[0].name}: _int", *keywords])
-    return [f"({', '.join(['self'] * is_method + form)}) -> {result_type(schema)}: ..." for form in forms]
+    return [f"({', '.join(['self'] * is_method + form)}) -> {result_type(schema)}:" for form in forms]
 
 
-def definitions(operators: list[Operator], is_method: bool) -> list[str]:
+def docstring(operator: Operator, summaries: dict[str, str]) -> str | None:
+    original = operator.origin.schema.name if operator.is_alias and operator.origin else operator.schema.name
+    summary = summaries.get(operator.entry.schema.name)
+    is_derived = original != operator.entry.schema.name and operator.schema.is_inplace
+    return f"`{operator.entry.schema.name}` in place. {summary}" if summary and is_derived else summary
+
+
+def definitions(operators: list[Operator], summaries: dict[str, str], is_method: bool) -> list[str]:
     """An out variant is shown as an argument of the overload that it belongs to."""
     with_out = {inputs(operator.schema) for operator in operators if operator.schema.out_arguments}
-    by_name: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    by_name: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
     for operator in operators:
         forms = signatures(operator, is_method, inputs(operator.schema) in with_out)
-        by_name[operator.schema.name] |= dict.fromkeys(forms)
+        by_name[operator.schema.name] |= dict.fromkeys(forms, docstring(operator, summaries))
     lines = []
     for name, overloads in sorted(by_name.items()):
-        for signature in overloads:
-            lines += ["@overload"] * (len(overloads) > 1) + [f"def {name}{signature}"]
+        for signature, summary in overloads.items():
+            lines += ["@overload"] * (len(overloads) > 1)
+            lines += [f"def {name}{signature}", f'    """{summary}"""'] if summary else [f"def {name}{signature} ..."]
     return lines
+
+
+def cast(name: str) -> list[str]:
+    dtype = {"byte": "uint8", "char": "int8"}.get(name, name)
+    summary = f"The tensor as `torch.{dtype}`, copied only if need be."
+    return [f"def {name}(self, memory_format: _memory_format = ...) -> Tensor:", f'    """{summary}"""']
 
 
 def regular_methods() -> list[str]:
     """Methods that the bindings define by hand, and that differ only in name."""
     binary = ["ge", "gt", "le", "lt", *(side + name for name in ARITHMETIC.split() for side in ("", "r", "i"))]
     return [
-        *(f"def {name}(self, memory_format: _memory_format = ...) -> Tensor: ..." for name in CASTS.split()),
+        *(line for name in CASTS.split() for line in cast(name)),
         *(f"def __{name}__(self) -> Tensor: ..." for name in ("abs", "invert", "neg", "pos")),
         *(f"def __{name}__(self, other: Tensor | _Number, /) -> Tensor: ..." for name in binary if name != "imatmul"),
     ]
@@ -184,8 +198,11 @@ def package_exports(package: Path, operators: list[Operator]) -> list[str]:
 def stub_files(table: Path, package: Path) -> dict[str, str]:
     operators = [operator for family in read_table(table) for operator in family.operators]
     exposed = {place: [o for o in operators if place in o.exposure] for place in (*MODULES, "method")}
+    summaries = {o.entry.schema.name: o.entry.keys["doc"] for o in operators if "doc" in o.entry.keys}
     files = {
-        f"{module}.pyi": text([*result_classes(exposed[place]), *definitions(exposed[place], is_method=False)])
+        f"{module}.pyi": text(
+            [*result_classes(exposed[place]), *definitions(exposed[place], summaries, is_method=False)]
+        )
         for place, module in MODULES.items()
     }
     files["_nn.pyi"] += "def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, ...]: ...\n"
@@ -194,7 +211,7 @@ def stub_files(table: Path, package: Path) -> dict[str, str]:
         short = [f"{name.removeprefix(f'{place}_')} = _functions.{name}" for name in names]
         files[f"_{place}_exports.pyi"] = text([f"from rushlight._C import {MODULES[place]} as _functions", *short])
     methods = [operator for operator in exposed["method"] if not operator.schema.name.startswith("__")]
-    body = (f"    {line}" for line in (*definitions(methods, is_method=True), *regular_methods()))
+    body = (f"    {line}" for line in (*definitions(methods, summaries, is_method=True), *regular_methods()))
     files["_methods.pyi"] = text([*result_classes(methods), "class OperatorMethods:", *body])
     files["_exports.pyi"] = text(package_exports(package, exposed["torch"]))
     return files

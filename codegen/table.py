@@ -23,7 +23,7 @@ from .model import (
 )
 
 IMPLEMENTATIONS = ("formula", "composite", "primitive", "python", "cpu")
-COMMON_KEYS = {"func", "variants", "python_module", "aliases", "inplace", "out", "numbers", "check"}
+COMMON_KEYS = {"func", "doc", "variants", "python_module", "aliases", "inplace", "out", "numbers", "check"}
 OPAQUE_KEYS = {"derivative", "differentiable", "node", "accepts", "writes"}
 KEYS = {
     "formula": OPAQUE_KEYS | {"choose"},

@@ -1,12 +1,14 @@
 # Activation functions, each with the fused operator that its gradient calls.
 
 - func: relu(Tensor self) -> Tensor
+  doc: Each element, or 0 where it is negative.
   variants: function, method, inplace, out
   formula: Relu on integer, floating
   derivative:
     self: threshold_backward(grad, result, 0)
 
 - func: threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
+  doc: Each element that is above `threshold`, and `value` in the place of the others.
   variants: function, inplace, out
   formula: Threshold on integer, floating -> self
   derivative:
@@ -21,6 +23,7 @@
     self: zeros_alike(grad)
 
 - func: leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor
+  doc: Each element, times `negative_slope` where it is negative.
   variants: function, inplace, out
   python_module: nn
   formula: LeakyRelu on floating
@@ -42,6 +45,7 @@
     weight: where(self > 0, 0, grad * self)
 
 - func: hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor
+  doc: Each element, held between `min_val` and `max_val`.
   variants: function, inplace, out
   python_module: nn
   formula: Hardtanh on integer, floating -> self
@@ -57,6 +61,7 @@
     self: zeros_alike(grad)
 
 - func: relu6(Tensor self) -> Tensor
+  doc: Each element, held between 0 and 6.
   variants: function, inplace
   python_module: nn
   formula: Relu6 on integer, floating
@@ -64,6 +69,7 @@
     self: hardtanh_backward(grad, result, 0, 6)
 
 - func: sigmoid(Tensor self) -> Tensor
+  doc: The logistic function 1 / (1 + exp(-x)) of each element.
   variants: function, method, inplace, out
   aliases: special_expit
   formula: Sigmoid on floating, complex -> float
@@ -79,6 +85,7 @@
     output: conjugate(grad) * grad_output * conjugate(1 - 2 * output)
 
 - func: tanh(Tensor self) -> Tensor
+  doc: The hyperbolic tangent of each element.
   variants: function, method, inplace, out
   formula: Tanh on floating, complex -> float
   derivative:
@@ -93,6 +100,7 @@
     output: conjugate(grad) * grad_output * conjugate(-2 * output)
 
 - func: silu(Tensor self) -> Tensor
+  doc: Each element times its sigmoid.
   variants: function, inplace, out
   python_module: nn
   formula: Silu on floating, complex
@@ -108,6 +116,7 @@
     self: conjugate(grad) * grad_output * conjugate(silu_curvature(self))
 
 - func: gelu(Tensor self, *, str approximate="none") -> Tensor
+  doc: Each element times the normal distribution's share below it. `approximate="tanh"` estimates that share.
   variants: function, inplace, out
   python_module: nn
   formula:
@@ -129,6 +138,7 @@
     self: grad * grad_output * gelu_curvature(self, approximate)
 
 - func: softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor
+  doc: A smooth `relu`, log(1 + exp(beta * x)) / beta. It is x itself once beta * x passes `threshold`.
   variants: function, out
   python_module: nn
   formula: Softplus on floating
@@ -144,6 +154,7 @@
     self: where(self * beta > threshold, 0, sigmoid_backward(grad * grad_output, sigmoid(self * beta)) * beta)
 
 - func: log_sigmoid(Tensor self) -> Tensor
+  doc: The logarithm of each element's sigmoid, without overflow.
   variants: function, out
   python_module: nn
   formula: LogSigmoid on floating
@@ -165,6 +176,7 @@
     buffer: none
 
 - func: mish(Tensor self) -> Tensor
+  doc: Each element times the tanh of its softplus.
   variants: function, inplace, out
   python_module: nn
   formula: Mish on floating
@@ -179,6 +191,7 @@
     self: grad * grad_output * mish_curvature(self)
 
 - func: elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor
+  doc: Each element, or alpha * (exp(x) - 1) where it is negative.
   variants: function, inplace, out
   python_module: nn
   formula: Elu on floating
@@ -197,10 +210,12 @@
     self_or_result: "where(self_or_result > 0, 0, grad * (is_result ? grad_output : result) * input_scale)"
 
 - func: selu(Tensor self) -> Tensor
+  doc: An `elu` that is scaled to keep a mean of 0 and a variance of 1.
   variants: function, inplace
   composite: elu(self, kSeluAlpha, kSeluScale)
 
 - func: celu(Tensor self, Scalar alpha=1.0) -> Tensor
+  doc: Each element, or alpha * (exp(x / alpha) - 1) where it is negative.
   variants: function, inplace, out
   check: check_celu(alpha)
   formula: Celu on floating
@@ -208,6 +223,7 @@
     self: elu_backward(grad, alpha, 1, 1 / alpha.to_double(), false, self)
 
 - func: hardsigmoid(Tensor self) -> Tensor
+  doc: The line x / 6 + 1 / 2, held between 0 and 1.
   variants: function, inplace, out
   python_module: nn
   formula: Hardsigmoid on floating
@@ -223,6 +239,7 @@
     self: zeros_alike(grad)
 
 - func: hardswish(Tensor self) -> Tensor
+  doc: Each element times its `hardsigmoid`.
   variants: function, inplace, out
   python_module: nn
   formula: Hardswish on floating
@@ -237,6 +254,7 @@
     self: where(abs(self) < 3, grad * grad_output / 3, 0)
 
 - func: hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor
+  doc: Each element, or 0 where it is within `lambd` of 0.
   variants: function, method, out
   formula: Hardshrink on floating
   derivative:
@@ -251,6 +269,7 @@
     self: zeros_alike(grad)
 
 - func: softshrink(Tensor self, Scalar lambd=0.5) -> Tensor
+  doc: Each element, moved towards 0 by `lambd` and no further.
   variants: function, out
   python_module: nn
   check: check_softshrink(lambd)
@@ -267,10 +286,12 @@
     self: zeros_alike(grad)
 
 - func: prelu(Tensor self, Tensor weight) -> Tensor
+  doc: A `leaky_relu` whose slopes are in `weight`, one for each channel or one for all.
   variants: function, method
   composite: prelu
 
 - func: glu(Tensor self, int dim=-1) -> Tensor
+  doc: The first half along `dim`, times the sigmoid of the second.
   variants: function, out
   python_module: nn
   composite: glu

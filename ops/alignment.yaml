@@ -1,6 +1,7 @@
 # Connectionist temporal classification: the probability of a label sequence, summed over its alignments with the frames.
 
 - func: ctc_loss.IntList(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, int reduction=Mean, bool zero_infinity=False) -> Tensor
+  doc: The negative log-likelihood of each target sequence, over all its alignments with the input.
   composite: ctc_loss
   widen: true
 

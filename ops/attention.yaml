@@ -1,6 +1,7 @@
 # Scaled dot-product attention.
 
 - func: scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor
+  doc: Attention, softmax(query @ key.mT * scale + mask) @ value. A boolean mask is True where attending is allowed.
   python_module: nn
   composite: attention
 

@@ -1,6 +1,7 @@
 # Element-wise arithmetic on two or more tensors.
 
 - func: add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  doc: The sum of the input and `alpha` times `other`.
   variants: function, method, inplace, out
   numbers: true
   check: check_add(?self, ?other, alpha)
@@ -17,6 +18,7 @@
     self: grad
 
 - func: sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  doc: The input minus `alpha` times `other`.
   variants: function, method, inplace, out
   aliases: subtract
   numbers: true
@@ -35,6 +37,7 @@
     self: grad
 
 - func: rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  doc: Subtraction the other way round, `other` minus `alpha` times the input.
   variants: function, out
   out: Tensor_out
   check: check_sub(?self, ?other, alpha)
@@ -51,6 +54,7 @@
     self: grad * -alpha.conj()
 
 - func: mul.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The product, element by element.
   variants: function, method, inplace, out
   aliases: multiply
   numbers: true
@@ -67,6 +71,7 @@
     self: grad * other.conj()
 
 - func: div.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The true quotient, or one that `rounding_mode` rounds by "floor" or "trunc".
   variants: function, method, inplace, out
   aliases: divide, true_divide
   numbers: true
@@ -108,6 +113,7 @@
     self: "rounding_mode ? zeros_alike(grad) : grad / other.conj()"
 
 - func: floor_divide(Tensor self, Tensor other) -> Tensor
+  doc: The quotient, rounded down.
   variants: function, method, inplace, out
   inplace: floor_divide_.Tensor
   numbers: true
@@ -123,6 +129,7 @@
     self: zeros_alike(grad)
 
 - func: remainder.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The remainder of division, with the sign of the divisor, as Python's `%` has it.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: Remainder on integer, floating
@@ -143,6 +150,7 @@
     other: -grad * floor_divide(Tensor::wrap_number(self), other)
 
 - func: fmod.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The remainder of division, with the sign of the dividend.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: Fmod on integer, floating
@@ -157,6 +165,7 @@
     self: grad
 
 - func: pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
+  doc: Each element to the power `exponent`.
   variants: function, method, inplace, out
   inplace: pow_.Tensor
   formula: Pow on integer, floating, complex
@@ -189,6 +198,7 @@
     exponent: exponent_gradient(grad, Tensor::wrap_number(self), exponent, result)
 
 - func: float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
+  doc: Each element to the power `exponent`, in double precision.
   variants: function, method, out
   composite: pow(at_full_precision(self, exponent), at_full_precision(exponent, self))
 
@@ -201,6 +211,7 @@
   composite: pow(self, at_full_precision(exponent, self))
 
 - func: float_power_.Tensor(Tensor(a!) self, Tensor exponent) -> Tensor(a!)
+  doc: Raises each element of a double-precision tensor to the power `exponent`, in place.
   variants: method
   composite: float_power_in_place
 
@@ -209,6 +220,7 @@
   composite: float_power_in_place
 
 - func: atan2(Tensor self, Tensor other) -> Tensor
+  doc: The angle, from -pi to pi, of the point whose y is the input and whose x is `other`.
   variants: function, method, inplace, out
   aliases: arctan2
   formula: Atan2 on floating -> float
@@ -217,6 +229,7 @@
     other: -grad * over_squared_length(self, other)
 
 - func: hypot(Tensor self, Tensor other) -> Tensor
+  doc: The length sqrt(x * x + y * y), without overflow.
   variants: function, method, inplace, out
   formula: Hypot on floating
   derivative:
@@ -224,6 +237,7 @@
     other: grad * (other / result)
 
 - func: copysign.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The magnitude of each element, with the sign of `other`.
   variants: function, method, inplace, out
   formula: Copysign on floating -> float
   derivative:
@@ -237,6 +251,7 @@
     self: grad * (sign(self) * sign(result))
 
 - func: nextafter(Tensor self, Tensor other) -> Tensor
+  doc: The next floating-point number after each element, in the direction of `other`.
   variants: function, method, inplace, out
   formula:
     - Nextafter on floating
@@ -248,6 +263,7 @@
     other: zeros_alike(grad)
 
 - func: ldexp.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Each element times 2 to the power `other`.
   variants: function, method, inplace, out
   inplace: ldexp_
   formula: Ldexp on floating, complex -> float
@@ -256,6 +272,7 @@
     other: grad * conjugate(result) * std::numbers::ln2
 
 - func: logaddexp(Tensor self, Tensor other) -> Tensor
+  doc: The logarithm of exp(x) + exp(y), without overflow.
   variants: function, method, out
   formula: Logaddexp on floating, complex
   derivative:
@@ -263,6 +280,7 @@
     other: grad * conjugate(sigmoid(other - self))
 
 - func: logaddexp2(Tensor self, Tensor other) -> Tensor
+  doc: The base-2 logarithm of 2 ** x + 2 ** y, without overflow.
   variants: function, method, out
   formula: Logaddexp2 on floating
   derivative:
@@ -270,6 +288,7 @@
     other: grad / (1 + exp2(self - other))
 
 - func: xlogy.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The product x * log(y), which is 0 where x is 0.
   variants: function, method, inplace, out
   aliases: special_xlogy
   out: OutTensor
@@ -295,19 +314,23 @@
     self: "other.real() > 0 ? xlogy(grad, other) : where(self == 0, 0, xlogy(grad, other))"
 
 - func: heaviside(Tensor self, Tensor values) -> Tensor
+  doc: The step function, 0 below zero and 1 above, and `values` at zero.
   variants: function, method, inplace, out
   check: check_heaviside
   formula: Heaviside on bool, integer, floating
 
 - func: gcd(Tensor self, Tensor other) -> Tensor
+  doc: The greatest common divisor of each pair of integers.
   variants: function, method, inplace, out
   formula: Gcd on integer
 
 - func: lcm(Tensor self, Tensor other) -> Tensor
+  doc: The least common multiple of each pair of integers.
   variants: function, method, inplace, out
   formula: Lcm on integer
 
 - func: complex(Tensor real, Tensor imag) -> Tensor
+  doc: Complex numbers from their real and imaginary parts.
   variants: function, out
   check: check_complex_parts
   formula: MakeComplex on complex -> complex
@@ -316,6 +339,7 @@
     imag: grad * -kImaginaryUnit
 
 - func: polar(Tensor abs, Tensor angle) -> Tensor
+  doc: Complex numbers from their lengths and angles.
   variants: function, out
   check: check_complex_parts
   formula: Polar on complex -> complex
@@ -324,6 +348,7 @@
     angle: grad * conjugate(result * kImaginaryUnit)
 
 - func: lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor
+  doc: The point at the fraction `weight` of the way from the input to `end`.
   variants: function, method, inplace, out
   out: Tensor_out
   check: check_lerp_with_weights
@@ -342,6 +367,7 @@
     end: grad * weight.conj()
 
 - func: addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
+  doc: The input plus value * tensor1 * tensor2.
   variants: function, method, inplace, out
   formula: Addcmul on integer, floating, complex
   derivative:
@@ -350,6 +376,7 @@
     tensor2: grad * conjugate(scaled(tensor1, value))
 
 - func: addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
+  doc: The input plus value * tensor1 / tensor2.
   variants: function, method, inplace, out
   check: check_addcdiv(tensor1, tensor2)
   formula: Addcdiv on floating, complex
@@ -359,6 +386,7 @@
     tensor2: divisor_gradient(scaled(grad, value.conj()), tensor1, tensor2)
 
 - func: bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in both operands.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: BitwiseAnd on bool, integer
@@ -372,6 +400,7 @@
   formula: BitwiseAnd on bool, integer
 
 - func: bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in either operand.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: BitwiseOr on bool, integer
@@ -385,6 +414,7 @@
   formula: BitwiseOr on bool, integer
 
 - func: bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in just one operand.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: BitwiseXor on bool, integer
@@ -398,6 +428,7 @@
   formula: BitwiseXor on bool, integer
 
 - func: bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Each integer, shifted left by `other` bits.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: BitwiseLeftShift on integer
@@ -411,6 +442,7 @@
   formula: BitwiseLeftShift on integer
 
 - func: bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Each integer, shifted right by `other` bits, keeping its sign.
   variants: function, method, inplace, out
   out: Tensor_out
   formula: BitwiseRightShift on integer

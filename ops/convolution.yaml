@@ -1,6 +1,7 @@
 # Convolutions in one to three dimensions, and their patches as matrices.
 
 - func: convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
+  doc: A plain or transposed convolution in one, two or three dimensions.
   shape: convolution_shape
   cpu: convolution_kernel
   dtypes: integer, floating
@@ -32,33 +33,40 @@
   widen: true
 
 - func: conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=1, SymInt[1] padding=0, SymInt[1] dilation=1, SymInt groups=1) -> Tensor
+  doc: Slides filters of shape (out, in / groups, width) along sequences, without flipping them.
   composite: conv1d
 
 - func: conv1d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=1, str padding="valid", SymInt[1] dilation=1, SymInt groups=1) -> Tensor
   composite: conv1d
 
 - func: conv2d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=1, SymInt[2] padding=0, SymInt[2] dilation=1, SymInt groups=1) -> Tensor
+  doc: Slides filters of shape (out, in / groups, height, width) over images, without flipping them.
   composite: conv2d
 
 - func: conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=1, str padding="valid", SymInt[2] dilation=1, SymInt groups=1) -> Tensor
   composite: conv2d
 
 - func: conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, SymInt[3] padding=0, SymInt[3] dilation=1, SymInt groups=1) -> Tensor
+  doc: Slides filters of shape (out, in / groups, depth, height, width) through volumes, without flipping them.
   composite: conv3d
 
 - func: conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, str padding="valid", SymInt[3] dilation=1, SymInt groups=1) -> Tensor
   composite: conv3d
 
 - func: conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=1, SymInt[1] padding=0, SymInt[1] output_padding=0, SymInt groups=1, SymInt[1] dilation=1) -> Tensor
+  doc: The adjoint of `conv1d`, with filters of shape (in, out / groups, width).
   composite: conv_transpose1d
 
 - func: conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=1, SymInt[2] padding=0, SymInt[2] output_padding=0, SymInt groups=1, SymInt[2] dilation=1) -> Tensor
+  doc: The adjoint of `conv2d`, with filters of shape (in, out / groups, height, width).
   composite: conv_transpose2d
 
 - func: conv_transpose3d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=1, SymInt[3] padding=0, SymInt[3] output_padding=0, SymInt groups=1, SymInt[3] dilation=1) -> Tensor
+  doc: The adjoint of `conv3d`, with filters of shape (in, out / groups, depth, height, width).
   composite: conv_transpose3d
 
 - func: im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
+  doc: Each sliding patch of an image, as a column.
   variants: function, out
   python_module: nn
   primitive: im2col
@@ -66,6 +74,7 @@
     self: col2im(grad, self.sizes().last(2), kernel_size, dilation, padding, stride)
 
 - func: col2im(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
+  doc: Adds columns back into the patches of an image, as the adjoint of `im2col`.
   variants: function, out
   python_module: nn
   primitive: col2im

@@ -1,6 +1,7 @@
 # Copies, conversions, and the operators that rebind a tensor to other memory.
 
 - func: copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)
+  doc: Overwrites the tensor with `src`, which is broadcast and converted.
   variants: method
   primitive: copy_across_devices
   accepts: all
@@ -15,6 +16,7 @@
   accepts: all
 
 - func: clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor
+  doc: A copy in new memory, through which gradients pass.
   variants: function, method
   primitive: clone
   accepts: all
@@ -22,6 +24,7 @@
     self: grad
 
 - func: contiguous(Tensor(a) self, *, MemoryFormat memory_format=contiguous_format) -> Tensor(a)
+  doc: The tensor itself if it is packed in `memory_format`, and otherwise a copy that is.
   variants: method
   composite: contiguous
 
@@ -33,6 +36,7 @@
     self: to(grad, self.info().device(), grad.dtype())
 
 - func: to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
+  doc: The tensor with another dtype or on another device. It is copied only if need be.
   variants: method
   composite: impl::convert(self, dtype, non_blocking, copy, memory_format)
 
@@ -49,18 +53,22 @@
   composite: convert
 
 - func: type_as(Tensor self, Tensor other) -> Tensor
+  doc: The tensor with the dtype and the kind of device of `other`.
   variants: method
   composite: to(self, other)
 
 - func: resolve_conj(Tensor(a) self) -> Tensor(a)
+  doc: The same values without the lazy conjugation, copied if there is one.
   variants: function, method
   composite: "self.is_conj() ? clone(self) : self"
 
 - func: resolve_neg(Tensor(a) self) -> Tensor(a)
+  doc: The same values without the lazy negation, copied if there is one.
   variants: function, method
   composite: "self.is_neg() ? clone(self) : self"
 
 - func: fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)
+  doc: Sets every element to `value`.
   variants: function, method
   check: check_fill
   cpu: fill_kernel
@@ -73,12 +81,14 @@
   composite: fill_with_tensor
 
 - func: fill.Scalar(Tensor self, Scalar value) -> Tensor
+  doc: A tensor like the input, full of `value`.
   composite: fill_(clone(self), value)
 
 - func: fill.Tensor(Tensor self, Tensor value) -> Tensor
   composite: fill_(clone(self), value)
 
 - func: zero_(Tensor(a!) self) -> Tensor(a!)
+  doc: Sets every element to zero.
   variants: function, method
   cpu: zero_kernel
   accepts: all
@@ -91,22 +101,27 @@
   accepts: reversed, misaligned
 
 - func: item(Tensor self) -> Scalar
+  doc: The only element, as a Python number.
   variants: method
   composite: item
 
 - func: is_nonzero(Tensor self) -> bool
+  doc: Whether the only element is other than zero.
   variants: function, method
   composite: is_nonzero
 
 - func: resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)
+  doc: Gives the tensor a packed layout of this size. Its storage grows if need be, uninitialised.
   variants: method
   composite: resize
 
 - func: resize_as_(Tensor(a!) self, Tensor the_template, *, MemoryFormat? memory_format=None) -> Tensor(a!)
+  doc: Resizes the tensor to the shape of another.
   variants: function, method
   composite: resize_as
 
 - func: set_(Tensor(a!) self) -> Tensor(a!)
+  doc: Points the tensor at other memory.
   variants: method
   composite: set_empty
 
@@ -127,5 +142,6 @@
   composite: set_(self, source.storage(), source.storage_offset() + storage_offset, size, stride)
 
 - func: result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType
+  doc: The dtype that arithmetic on the two operands gives.
   numbers: true
   composite: common_dtype(tensor, other)

@@ -24,30 +24,36 @@
     target: none
 
 - func: nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  doc: The negated log-probability of each target class, for any number of dimensions.
   python_module: nn
   composite: nll_loss_forward(self, target, weight, reduction, ignore_index)[0]
 
 - func: nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  doc: The negated log-probability of each target class.
   variants: function, out
   python_module: nn
   composite: nll_loss_nd(self, target, weight, reduction, ignore_index)
 
 - func: nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100) -> Tensor
+  doc: The negated log-probability of each pixel's target class.
   variants: function, out
   python_module: nn
   composite: nll_loss_nd(self, target, weight, reduction, ignore_index)
 
 - func: cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean, SymInt ignore_index=-100, float label_smoothing=0.0) -> Tensor
+  doc: The cross-entropy between logits and target classes or probabilities.
   python_module: nn
   composite: cross_entropy_loss
   widen: true
 
 - func: l1_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  doc: The absolute difference from the target.
   python_module: nn
   composite: reduced_loss(abs(self - target), reduction)
   widen: true
 
 - func: mse_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  doc: The squared difference from the target.
   variants: function, out
   python_module: nn
   primitive: mse_loss
@@ -57,6 +63,7 @@
     target: unreduced(2 * grad, target - self, reduction)
 
 - func: smooth_l1_loss(Tensor self, Tensor target, int reduction=Mean, float beta=1.0) -> Tensor
+  doc: The absolute difference from the target, rounded off by a parabola within `beta`.
   variants: function, out
   python_module: nn
   primitive: smooth_l1_loss
@@ -66,6 +73,7 @@
     target: smooth_l1_gradient(grad, target, self, reduction, beta)
 
 - func: huber_loss(Tensor self, Tensor target, int reduction=Mean, float delta=1.0) -> Tensor
+  doc: Half the squared difference from the target, going on as a line past `delta`.
   variants: function, out
   python_module: nn
   primitive: huber_loss
@@ -90,6 +98,7 @@
     target: where(abs(self - target) <= delta, grad * grad_output / -divisor, 0)
 
 - func: binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=Mean) -> Tensor
+  doc: The cross-entropy between probabilities and targets from 0 to 1.
   variants: function, out
   python_module: nn
   primitive: binary_cross_entropy
@@ -99,6 +108,7 @@
     target: unreduced(grad, weighted(floored_log(log1p(-self)) - floored_log(log(self)), weight), reduction)
 
 - func: binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=Mean) -> Tensor
+  doc: The cross-entropy between the sigmoids of logits and targets from 0 to 1.
   primitive: binary_cross_entropy_with_logits
   widen: true
   derivative:
@@ -122,51 +132,62 @@
     positive: -grad * sigmoid(-self)
 
 - func: soft_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  doc: The logistic loss log(1 + exp(-target * x)), for targets of 1 and -1.
   variants: function, out
   python_module: nn
   composite: reduced_loss(-log_sigmoid(self * target), reduction)
   widen: true
 
 - func: kl_div(Tensor self, Tensor target, int reduction=Mean, *, bool log_target=False) -> Tensor
+  doc: The terms of the Kullback-Leibler divergence of the target from the log-probabilities in the input.
   composite: kl_div
   widen: true
 
 - func: poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor
+  doc: The negative log-likelihood of counts under Poisson rates.
   composite: poisson_nll_loss
   widen: true
 
 - func: hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, int reduction=Mean) -> Tensor
+  doc: The input where the target is 1, and what it lacks of `margin` where that is -1.
   composite: reduced_loss(where(target != 1, clamp_min(margin - self, 0), 0) + where(target != -1, self, 0), reduction)
   widen: true
 
 - func: margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) -> Tensor
+  doc: What target * (input1 - input2) lacks of `margin`.
   composite: margin_ranking_loss
   widen: true
 
 - func: cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=Mean) -> Tensor
+  doc: One minus the cosine where the target is 1, and its excess over `margin` where that is -1.
   composite: cosine_embedding_loss
   widen: true
 
 - func: triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2, float eps=1e-06, bool swap=False, int reduction=Mean) -> Tensor
+  doc: What the negative lacks of being `margin` further from the anchor than the positive is.
   composite: triplet_margin_loss
   widen: true
 
 - func: multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=Mean) -> Tensor
+  doc: What the target class's score lacks of leading each other class by `margin`.
   variants: function, out
   python_module: nn
   composite: multi_margin_loss
   widen: true
 
 - func: multilabel_margin_loss(Tensor self, Tensor target, int reduction=Mean) -> Tensor
+  doc: What each target class's score lacks of leading each other class by 1.
   variants: function, out
   python_module: nn
   composite: multilabel_margin_loss
   widen: true
 
 - func: pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-06, bool keepdim=False) -> Tensor
+  doc: The p-norm of x1 - x2 + eps along the last dimension.
   composite: pairwise_distance
   widen: true
 
 - func: cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor
+  doc: The cosine of the angle between the vectors along `dim`.
   composite: cosine_similarity
   widen: true

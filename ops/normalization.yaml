@@ -1,6 +1,7 @@
 # Softmax and the normalisation layers.
 
 - func: softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  doc: Exponentials that are scaled to sum to 1 along `dim`.
   variants: function, method, out
   aliases: special_softmax
   composite: "_softmax(dtype ? to(self, *dtype) : self, dim, false)"
@@ -36,6 +37,7 @@
     output: grad * (grad_output - sum(grad_output * output, {dim}, true)) - grad_output * sum(grad * output, {dim}, true)
 
 - func: log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  doc: The logarithm of `softmax`, without overflow.
   variants: function, method, out
   aliases: special_log_softmax
   composite: "_log_softmax(dtype ? to(self, *dtype) : self, dim, false)"
@@ -62,9 +64,11 @@
     output: -sum(grad_output, {dim}, true) * grad * exp(output)
 
 - func: layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enable=True) -> Tensor
+  doc: Gives the last dimensions a mean of 0 and a variance of 1, and then scales and shifts them.
   composite: native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
 
 - func: native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
+  doc: Like `layer_norm`, and also returns the means and inverse deviations.
   shape: layer_norm_shapes
   cpu: layer_norm_kernel
   dtypes: floating
@@ -83,6 +87,7 @@
   widen: true
 
 - func: rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor
+  doc: Divides the last dimensions by their root mean square, and then scales them.
   composite: rms_norm
 
 - func: _fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)
@@ -104,9 +109,11 @@
   widen: true
 
 - func: batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
+  doc: Normalises each channel, by the batch's statistics in training and otherwise by the running ones.
   composite: batch_norm
 
 - func: native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
+  doc: Like `batch_norm`, and also returns the batch's means and inverse deviations.
   variants: function, out
   out: out(out, save_mean, save_invstd)
   shape: batch_norm_shapes
@@ -137,17 +144,21 @@
   composite: native_batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps)
 
 - func: batch_norm_update_stats(Tensor input, Tensor? running_mean, Tensor? running_var, float momentum) -> (Tensor, Tensor)
+  doc: The mean and variance of each channel, which also move the running ones.
   primitive: batch_norm_update_stats
   writes: running_mean, running_var
   derivative: none
 
 - func: instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) -> Tensor
+  doc: Normalises each channel of each sample.
   composite: instance_norm
 
 - func: group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, bool cudnn_enabled=True) -> Tensor
+  doc: Normalises each group of channels of each sample.
   composite: group_norm
 
 - func: native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
+  doc: Like `group_norm`, and also returns the means and inverse deviations.
   shape: group_norm_shapes
   cpu: group_norm_kernel
   dtypes: floating

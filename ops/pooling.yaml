@@ -25,15 +25,19 @@
   widen: true
 
 - func: max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=0, int[1] dilation=1, bool ceil_mode=False) -> Tensor
+  doc: The maximum of each sliding window of each sequence.
   composite: "impl::needs_indices(self) ? max_pool1d_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[0] : impl::max_pool(self, 1, kernel_size, stride, padding, dilation, ceil_mode, false)[0]"
 
 - func: max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=0, int[1] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
+  doc: Like `max_pool1d`, and also returns where each maximum was.
   composite: max_pool1d_with_indices
 
 - func: max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor
+  doc: The maximum of each sliding window of each image.
   composite: "impl::needs_indices(self) ? max_pool2d_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[0] : impl::max_pool(self, 2, kernel_size, stride, padding, dilation, ceil_mode, false)[0]"
 
 - func: max_pool2d_with_indices(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
+  doc: Like `max_pool2d`, and also returns where each maximum was.
   python_module: nn
   primitive: impl::max_pool(self, 2, kernel_size, stride, padding, dilation, ceil_mode, true)
   derivative:
@@ -47,9 +51,11 @@
     self: zeros_alike(grad)
 
 - func: max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor
+  doc: The maximum of each sliding window of each volume.
   composite: "impl::needs_indices(self) ? max_pool3d_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[0] : impl::max_pool(self, 3, kernel_size, stride, padding, dilation, ceil_mode, false)[0]"
 
 - func: max_pool3d_with_indices(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
+  doc: Like `max_pool3d`, and also returns where each maximum was.
   python_module: nn
   primitive: impl::max_pool(self, 3, kernel_size, stride, padding, dilation, ceil_mode, true)
   derivative:
@@ -63,9 +69,11 @@
     self: zeros_alike(grad)
 
 - func: adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)
+  doc: The maxima of as many windows of each sequence as `output_size` asks for.
   composite: adaptive_max_pool1d
 
 - func: adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
+  doc: The maxima of as many windows of each image as `output_size` asks for.
   python_module: nn
   primitive: impl::adaptive_max_pool(self, 2, output_size)
   derivative:
@@ -79,6 +87,7 @@
     self: zeros_alike(grad)
 
 - func: adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
+  doc: The maxima of as many windows of each volume as `output_size` asks for.
   python_module: nn
   primitive: impl::adaptive_max_pool(self, 3, output_size)
   derivative:
@@ -92,6 +101,7 @@
     self: zeros_alike(grad)
 
 - func: max_unpool2d(Tensor self, Tensor indices, SymInt[2] output_size) -> Tensor
+  doc: Puts pooled values back at their `indices` in an image of zeros.
   variants: function, out
   python_module: nn
   primitive: impl::max_unpool(self, indices, 2, output_size)
@@ -99,6 +109,7 @@
     self: gather_planes(grad, indices, 2)
 
 - func: max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, int[3] padding) -> Tensor
+  doc: Puts pooled values back at their `indices` in a volume of zeros.
   variants: function, out
   python_module: nn
   primitive: max_unpool3d
@@ -106,9 +117,11 @@
     self: gather_planes(grad, indices, 3)
 
 - func: avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=0, bool ceil_mode=False, bool count_include_pad=True) -> Tensor
+  doc: The mean of each sliding window of each sequence.
   composite: avg_pool1d
 
 - func: avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+  doc: The mean of each sliding window of each image.
   variants: function, out
   python_module: nn
   primitive: impl::avg_pool(self, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
@@ -123,6 +136,7 @@
     self: zeros_alike(grad)
 
 - func: avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+  doc: The mean of each sliding window of each volume.
   variants: function, out
   python_module: nn
   primitive: impl::avg_pool(self, 3, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
@@ -137,9 +151,11 @@
     self: zeros_alike(grad)
 
 - func: adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
+  doc: The means of as many windows of each sequence as `output_size` asks for.
   composite: adaptive_avg_pool1d
 
 - func: adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
+  doc: The means of as many windows of each image as `output_size` asks for.
   variants: function, out
   python_module: nn
   composite: "impl::is_global(self, 2, output_size) ? impl::global_mean(self, 2) : _adaptive_avg_pool2d(self, output_size)"
@@ -157,6 +173,7 @@
     self: zeros_alike(grad)
 
 - func: adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
+  doc: The means of as many windows of each volume as `output_size` asks for.
   variants: function, out
   python_module: nn
   composite: "impl::is_global(self, 3, output_size) ? impl::global_mean(self, 3) : _adaptive_avg_pool3d(self, output_size)"

@@ -1,6 +1,7 @@
 # Random numbers, and the layers that use them. docs/random.md gives the order of the draws.
 
 - func: uniform_(Tensor(a!) self, float from=0, float to=1, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with numbers drawn evenly from a range that leaves out its end.
   variants: method
   check: check_uniform(self, from, to)
   cpu: uniform_kernel
@@ -8,6 +9,7 @@
     self: zeros_alike(grad)
 
 - func: normal_(Tensor(a!) self, float mean=0, float std=1, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with normally distributed numbers.
   variants: method
   check: check_normal(self, mean, std)
   cpu: normal_kernel
@@ -15,6 +17,7 @@
     self: zeros_alike(grad)
 
 - func: log_normal_(Tensor(a!) self, float mean=1, float std=2, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with numbers whose logarithms are normally distributed.
   variants: method
   check: check_log_normal(self, mean, std)
   cpu: log_normal_kernel
@@ -23,6 +26,7 @@
     self: zeros_alike(grad)
 
 - func: exponential_(Tensor(a!) self, float lambd=1, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with exponentially distributed numbers of rate `lambd`.
   variants: method
   check: check_exponential(self, lambd)
   cpu: exponential_kernel
@@ -30,6 +34,7 @@
     self: zeros_alike(grad)
 
 - func: cauchy_(Tensor(a!) self, float median=0, float sigma=1, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with draws from a Cauchy distribution.
   variants: method
   check: check_cauchy(self, median, sigma)
   cpu: cauchy_kernel
@@ -37,6 +42,7 @@
     self: zeros_alike(grad)
 
 - func: geometric_(Tensor(a!) self, float p, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with counts of the trials up to a first success, of probability `p`.
   variants: method
   check: check_geometric(self, p)
   cpu: geometric_kernel
@@ -45,6 +51,7 @@
     self: zeros_alike(grad)
 
 - func: bernoulli_.Tensor(Tensor(a!) self, Tensor p, *, Generator? generator=None) -> Tensor(a!)
+  doc: Sets each element to 1 with probability `p`, and otherwise to 0.
   variants: method
   check: check_bernoulli_tensor(self, p)
   cpu: bernoulli_tensor_kernel
@@ -62,6 +69,7 @@
     self: zeros_alike(grad)
 
 - func: bernoulli(Tensor self, *, Generator? generator=None) -> Tensor
+  doc: For each probability, 1 with that chance and otherwise 0.
   variants: function, method, out
   primitive: bernoulli_(empty(self.sizes(), self.options()), self, generator)
   derivative:
@@ -74,6 +82,7 @@
     self: zeros_alike(grad)
 
 - func: random_.from(Tensor(a!) self, int from, int? to, *, Generator? generator=None) -> Tensor(a!)
+  doc: Fills the tensor with integers drawn evenly from a range that leaves out its end.
   variants: method
   primitive: random_between
   derivative:
@@ -98,6 +107,7 @@
   dtypes: bool, integer, floating
 
 - func: normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor
+  doc: Normally distributed numbers with the given means and deviations.
   variants: function, out
   primitive: normal
   derivative:
@@ -121,6 +131,7 @@
   primitive: normal_(empty(size, options), mean, std, generator)
 
 - func: rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  doc: Numbers drawn evenly from 0 up to 1.
   variants: function, out
   primitive: uniform_(empty(size, options))
 
@@ -129,6 +140,7 @@
   primitive: uniform_(empty(size, options), 0, 1, generator)
 
 - func: rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  doc: Numbers drawn evenly from 0 up to 1, with the input's shape, dtype and device.
   primitive: uniform_(empty_like(self, options, memory_format))
   derivative: none
 
@@ -137,6 +149,7 @@
   derivative: none
 
 - func: randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  doc: Standard normal numbers.
   variants: function, out
   primitive: normal_(empty(size, options))
 
@@ -145,6 +158,7 @@
   primitive: normal_(empty(size, options), 0, 1, generator)
 
 - func: randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  doc: Standard normal numbers, with the input's shape, dtype and device.
   primitive: normal_(empty_like(self, options, memory_format))
   derivative: none
 
@@ -153,6 +167,7 @@
   derivative: none
 
 - func: randint(SymInt high, SymInt[] size, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  doc: Integers drawn evenly from `low` to `high` - 1.
   variants: function, out
   primitive: randint(0, high, size, nullptr, options)
 
@@ -169,6 +184,7 @@
   primitive: random_(empty(size, options.with_defaults(DType::Int64)), low, high, generator)
 
 - func: randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  doc: Integers drawn evenly from `low` to `high` - 1, with the input's shape, dtype and device.
   primitive: random_(empty_like(self, options, memory_format), 0, high, nullptr)
   derivative: none
 
@@ -193,6 +209,7 @@
   derivative: none
 
 - func: randperm(SymInt n, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  doc: The integers from 0 to `n` - 1 in a random order.
   variants: function, out
   primitive: randperm(n, nullptr, options)
 
@@ -202,11 +219,13 @@
   cpu: randperm_kernel
 
 - func: multinomial(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None) -> Tensor
+  doc: Indices drawn in proportion to the weights in each row.
   variants: function, method, out
   shape: multinomial_shape
   cpu: multinomial_kernel
 
 - func: poisson(Tensor self, Generator? generator=None) -> Tensor
+  doc: A count drawn from the Poisson distribution of each rate.
   shape: TensorSpec::like(self)
   cpu: poisson_kernel
   dtypes: floating
@@ -214,6 +233,7 @@
     self: zeros_alike(grad)
 
 - func: binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor
+  doc: The number of successes in `count` trials of probability `prob`.
   shape: binomial_shape
   cpu: binomial_kernel
   dtypes: floating
@@ -243,30 +263,39 @@
   dtypes: floating
 
 - func: dropout(Tensor input, float p, bool train) -> Tensor
+  doc: In training, zeroes each element with probability `p`, and scales up the rest.
   composite: dropout
 
 - func: dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  doc: Does `dropout` in place.
   composite: dropout_
 
 - func: feature_dropout(Tensor input, float p, bool train) -> Tensor
+  doc: In training, zeroes each whole channel with probability `p`, and scales up the rest.
   composite: feature_dropout
 
 - func: feature_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  doc: Does `feature_dropout` in place.
   composite: feature_dropout_
 
 - func: alpha_dropout(Tensor input, float p, bool train) -> Tensor
+  doc: A dropout that keeps the mean and variance of `selu`'s outputs.
   composite: alpha_dropout
 
 - func: alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  doc: Does `alpha_dropout` in place.
   composite: alpha_dropout_
 
 - func: feature_alpha_dropout(Tensor input, float p, bool train) -> Tensor
+  doc: An `alpha_dropout` of whole channels.
   composite: feature_alpha_dropout
 
 - func: feature_alpha_dropout_(Tensor(a!) self, float p, bool train) -> Tensor(a!)
+  doc: Does `feature_alpha_dropout` in place.
   composite: feature_alpha_dropout_
 
 - func: native_dropout(Tensor input, float p, bool? train) -> (Tensor, Tensor)
+  doc: Like `dropout`, and also returns the mask of what it kept.
   composite: native_dropout
 
 - func: native_dropout_backward(Tensor grad_output, Tensor mask, float scale) -> Tensor
@@ -274,6 +303,7 @@
   composite: grad_output * mask * scale
 
 - func: rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333, bool training=False, Generator? generator=None) -> Tensor
+  doc: A `leaky_relu` whose slopes are drawn from `lower` to `upper` in training, and are otherwise their mean.
   variants: function, inplace
   composite: rrelu
 

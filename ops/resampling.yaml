@@ -9,6 +9,7 @@
   widen: true
 
 - func: upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
+  doc: Resizes sequences by repeating or dropping elements.
   python_module: nn
   composite: upsample_nearest1d(input, impl::chosen_size(input, output_size, scale_factors), impl::scale(scale_factors, 0))
 
@@ -26,6 +27,7 @@
     grad_output: upsample_nearest1d(grad, output_size, scales)
 
 - func: upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
+  doc: Resizes images by repeating or dropping elements.
   python_module: nn
   composite: upsample_nearest2d(input, impl::chosen_size(input, output_size, scale_factors), impl::scale(scale_factors, 0), impl::scale(scale_factors, 1))
 
@@ -43,6 +45,7 @@
     grad_output: upsample_nearest2d(grad, output_size, scales_h, scales_w)
 
 - func: upsample_nearest3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
+  doc: Resizes volumes by repeating or dropping elements.
   python_module: nn
   composite: upsample_nearest3d(input, impl::chosen_size(input, output_size, scale_factors), impl::scale(scale_factors, 0), impl::scale(scale_factors, 1), impl::scale(scale_factors, 2))
 
@@ -111,6 +114,7 @@
     grad_output: _upsample_nearest_exact3d(grad, output_size, scales_d, scales_h, scales_w)
 
 - func: upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+  doc: Resizes sequences by linear interpolation.
   python_module: nn
   composite: upsample_linear1d(input, impl::chosen_size(input, output_size, scale_factors), align_corners, impl::scale(scale_factors, 0))
 
@@ -128,6 +132,7 @@
     grad_output: upsample_linear1d(grad, output_size, align_corners, scales)
 
 - func: upsample_bilinear2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+  doc: Resizes images by linear interpolation.
   python_module: nn
   composite: upsample_bilinear2d(input, impl::chosen_size(input, output_size, scale_factors), align_corners, impl::scale(scale_factors, 0), impl::scale(scale_factors, 1))
 
@@ -145,6 +150,7 @@
     grad_output: upsample_bilinear2d(grad, output_size, align_corners, scales_h, scales_w)
 
 - func: upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+  doc: Resizes volumes by linear interpolation.
   python_module: nn
   composite: upsample_trilinear3d(input, impl::chosen_size(input, output_size, scale_factors), align_corners, impl::scale(scale_factors, 0), impl::scale(scale_factors, 1), impl::scale(scale_factors, 2))
 
@@ -162,6 +168,7 @@
     grad_output: upsample_trilinear3d(grad, output_size, align_corners, scales_d, scales_h, scales_w)
 
 - func: upsample_bicubic2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+  doc: Resizes images by cubic interpolation.
   python_module: nn
   composite: upsample_bicubic2d(input, impl::chosen_size(input, output_size, scale_factors), align_corners, impl::scale(scale_factors, 0), impl::scale(scale_factors, 1))
 

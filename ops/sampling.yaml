@@ -2,9 +2,11 @@
 # 0 zeros, 1 border and 2 reflection.
 
 - func: grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  doc: Reads images or volumes at the coordinates in `grid`, which run from -1 to 1.
   composite: "input.dim() == 5 ? grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners) : grid_sampler_2d(input, grid, interpolation_mode, padding_mode, align_corners)"
 
 - func: grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  doc: Reads images at the coordinates in `grid`, which run from -1 to 1.
   check: check_2d_sampler(input)
   primitive: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
   derivative:
@@ -15,6 +17,7 @@
   composite: grid_sampler_backward
 
 - func: grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+  doc: Reads volumes at the coordinates in `grid`, which run from -1 to 1.
   check: check_3d_sampler(input)
   primitive: _sample_grid(input, grid, interpolation_mode, padding_mode, align_corners, {0, 0, 0})
   derivative:
@@ -49,5 +52,6 @@
     grid: grid_gradient(samples, grad, grid, interpolation_mode, padding_mode, align_corners, orders)
 
 - func: affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor
+  doc: The grid of coordinates that the affine maps `theta` give, for `grid_sampler`.
   composite: affine_grid_generator
   widen: true

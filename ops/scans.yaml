@@ -1,6 +1,7 @@
 # Running reductions along one dimension.
 
 - func: cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running sum along `dim`.
   variants: function, method, inplace, out
   shape: accumulation_shape
   cpu: cumsum_kernel
@@ -8,6 +9,7 @@
     self: reverse_cumsum(grad, dim)
 
 - func: cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running product along `dim`.
   variants: function, method, inplace, out
   shape: accumulation_shape
   cpu: cumprod_kernel
@@ -15,6 +17,7 @@
     self: cumprod_backward(grad, self, result, dim)
 
 - func: cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  doc: The running maximum along `dim`, and where each was found.
   variants: function, method, out
   shape: running_extreme_shapes
   cpu: cummax_kernel
@@ -23,6 +26,7 @@
     self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
 
 - func: cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)
+  doc: The running minimum along `dim`, and where each was found.
   variants: function, method, out
   shape: running_extreme_shapes
   cpu: cummin_kernel
@@ -31,6 +35,7 @@
     self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
 
 - func: logcumsumexp(Tensor self, int dim) -> Tensor
+  doc: The running `logsumexp` along `dim`.
   variants: function, method, out
   shape: impl::accumulation_shape(self, dim, std::nullopt)
   cpu: logcumsumexp_kernel

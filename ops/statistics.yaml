@@ -1,15 +1,18 @@
 # Covariances, histograms, and calculus on samples.
 
 - func: cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
+  doc: The covariance matrix of variables that are given as rows.
   variants: function, method
   composite: cov
 
 - func: corrcoef(Tensor self) -> Tensor
+  doc: The correlation matrix of variables that are given as rows.
   variants: function, method
   composite: corrcoef
   widen: true
 
 - func: histogram.bins_tensor(Tensor self, Tensor bins, *, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor bin_edges)
+  doc: The count or total weight in each bin, and the bins' edges.
   variants: function, method, out
   primitive: histogram_with_edges
 
@@ -24,10 +27,12 @@
   primitive: count_in_bins
 
 - func: segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor
+  doc: Reduces each run of slices, whose `lengths` or `offsets` are given.
   composite: segment_reduce
   widen: true
 
 - func: trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
+  doc: The integral along `dim`, by the trapezoidal rule.
   aliases: trapz
   composite: sum(impl::trapezoid_areas(y, x, dim), {impl::sample_dim(y, dim)})
   widen: true
@@ -38,6 +43,7 @@
   widen: true
 
 - func: cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
+  doc: The running integral along `dim`, by the trapezoidal rule.
   composite: cumsum(impl::trapezoid_areas(y, x, dim), impl::sample_dim(y, dim))
   widen: true
 
@@ -46,6 +52,7 @@
   widen: true
 
 - func: gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
+  doc: Estimates a sampled function's slope along each dimension, by central differences.
   composite: gradient(self, spacing, impl::one_or_all_dims(self, dim), edge_order)
 
 - func: gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim, int edge_order=1) -> Tensor[]
