@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE RUSH_SOURCES CONFIGURE_DEPENDS src/rush/*.cpp)
 file(GLOB RUSH_SIMD_SOURCES CONFIGURE_DEPENDS src/rush/cpu/kernels_simd/*.cpp)
-list(FILTER RUSH_SOURCES EXCLUDE REGEX "/kernels_simd/")
+list(FILTER RUSH_SOURCES EXCLUDE REGEX "/kernels_simd/|/src/rush/cuda/")
 
 add_library(rush_common OBJECT ${RUSH_SOURCES} ${RUSH_TABLE_SOURCES})
 target_link_libraries(rush_common PRIVATE rush_options)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from .cuda import table_files
 from .gen import Generator, write_changed
 from .model import TableError
 from .table import read_table
@@ -17,7 +18,8 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the folder to write to")
     options = parser.parse_args()
     try:
-        write_changed(options.output, Generator(read_table(options.table)).files())
+        families = read_table(options.table)
+        write_changed(options.output, Generator(families).files() | table_files(families))
     except (TableError, yaml.YAMLError) as error:
         sys.exit(f"error: {error}")
 

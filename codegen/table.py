@@ -30,7 +30,7 @@ KEYS = {
     "composite": {"widen", "dtypes", "whole"},
     "primitive": OPAQUE_KEYS | {"widen", "dtypes"},
     "python": OPAQUE_KEYS | {"dtypes", "widen"},
-    "cpu": OPAQUE_KEYS | {"widen", "dtypes", "shape", "contiguous", "updates", "defers"},
+    "cpu": OPAQUE_KEYS | {"widen", "dtypes", "shape", "contiguous", "updates", "defers", "cuda"},
 }
 MODULES = ("torch", "nn", "linalg", "special", "fft")
 MAX_ARGUMENTS = 24

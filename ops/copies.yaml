@@ -13,6 +13,7 @@
 - func: _copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)
   variants: none
   cpu: copy_kernel
+  cuda: copy_kernel
   accepts: all
 
 - func: clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor
@@ -72,6 +73,7 @@
   variants: function, method
   check: check_fill
   cpu: fill_kernel
+  cuda: fill_kernel
   accepts: reversed, misaligned
   derivative:
     self: zeros_alike(grad)
@@ -91,6 +93,7 @@
   doc: Sets every element to zero.
   variants: function, method
   cpu: zero_kernel
+  cuda: zero_kernel
   accepts: all
   derivative:
     self: zeros_alike(grad)
@@ -98,6 +101,7 @@
 - func: _local_scalar_dense(Tensor self) -> Scalar
   variants: none
   cpu: read_scalar_kernel
+  cuda: read_scalar_kernel
   accepts: reversed, misaligned
 
 - func: item(Tensor self) -> Scalar

@@ -120,6 +120,7 @@
   out: start_out
   shape: arange_shape
   cpu: progression_kernel
+  cuda: progression_kernel
 
 - func: range.step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   doc: The numbers from `start` in steps of `step`, up to and including `end`.
@@ -127,12 +128,14 @@
   out: out
   shape: range_shape
   cpu: progression_kernel
+  cuda: progression_kernel
 
 - func: linspace(Scalar start, Scalar end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   doc: Evenly spaced numbers, `steps` of them, from `start` to `end`.
   variants: function, out
   shape: linspace_shape
   cpu: linspace_kernel
+  cuda: linspace_kernel
 
 - func: linspace.Tensor_Tensor(Tensor start, Tensor end, int steps, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out
@@ -151,6 +154,7 @@
   variants: function, out
   shape: impl::linspace_shape(start, end, steps, options)
   cpu: logspace_kernel
+  cuda: logspace_kernel
 
 - func: logspace.Tensor_Tensor(Tensor start, Tensor end, int steps, float base=10.0, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
   variants: function, out

@@ -5,6 +5,7 @@
   variants: method
   check: check_uniform(self, from, to)
   cpu: uniform_kernel
+  cuda: uniform_kernel
   derivative:
     self: zeros_alike(grad)
 
@@ -13,6 +14,7 @@
   variants: method
   check: check_normal(self, mean, std)
   cpu: normal_kernel
+  cuda: normal_kernel
   derivative:
     self: zeros_alike(grad)
 
@@ -21,6 +23,7 @@
   variants: method
   check: check_log_normal(self, mean, std)
   cpu: log_normal_kernel
+  cuda: log_normal_kernel
   dtypes: floating
   derivative:
     self: zeros_alike(grad)
@@ -30,6 +33,7 @@
   variants: method
   check: check_exponential(self, lambd)
   cpu: exponential_kernel
+  cuda: exponential_kernel
   derivative:
     self: zeros_alike(grad)
 
@@ -38,6 +42,7 @@
   variants: method
   check: check_cauchy(self, median, sigma)
   cpu: cauchy_kernel
+  cuda: cauchy_kernel
   derivative:
     self: zeros_alike(grad)
 
@@ -46,6 +51,7 @@
   variants: method
   check: check_geometric(self, p)
   cpu: geometric_kernel
+  cuda: geometric_kernel
   dtypes: integer, floating
   derivative:
     self: zeros_alike(grad)
@@ -55,6 +61,7 @@
   variants: method
   check: check_bernoulli_tensor(self, p)
   cpu: bernoulli_tensor_kernel
+  cuda: bernoulli_tensor_kernel
   dtypes: bool, integer, floating
   derivative:
     self: zeros_alike(grad)
@@ -64,6 +71,7 @@
   variants: method
   check: check_bernoulli(self, p)
   cpu: bernoulli_kernel
+  cuda: bernoulli_kernel
   dtypes: bool, integer, floating
   derivative:
     self: zeros_alike(grad)
@@ -104,6 +112,7 @@
 - func: _random_integers_(Tensor(a!) self, int first, int last, bool is_wide, Generator? generator) -> Tensor(a!)
   variants: none
   cpu: random_integers_kernel
+  cuda: random_integers_kernel
   dtypes: bool, integer, floating
 
 - func: normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor

@@ -1,0 +1,34 @@
+#pragma once
+
+// What kernels that were compiled for the host take from the stand-in's driver. It includes nothing.
+
+struct StandinIndex {
+  unsigned x, y, z;
+};
+
+/// Of the thread that is running.
+struct StandinPosition {
+  StandinIndex thread, block, block_size, grid_size;
+  int lane;
+  void* dynamic_shared_memory;
+};
+
+struct StandinKernel {
+  void (*run)(const void* arguments);
+  unsigned long argument_bytes;
+};
+
+extern "C" {
+
+extern StandinPosition standin_position;
+
+/// Waits for the block's threads that have not ended, and counts those that voted.
+int standin_meet_block(bool vote);
+/// Waits for the lanes in `mask` that have not ended, and returns the value of each of the warp's lanes. Those of
+/// lanes that took no part are rubbish.
+const unsigned long* standin_meet_warp(unsigned mask, unsigned long value);
+
+float standin_from_float16(unsigned short bits);
+unsigned short standin_to_float16(float value);
+unsigned short standin_to_bfloat16(float value);
+}
