@@ -8,9 +8,9 @@ namespace rush {
 class DeferredStorage {
  public:
   /// Runs the deferred work that an access must wait for.
-  static constinit void (*settle)(const StorageImpl& storage, bool for_writing);
+  static void (*settle)(const StorageImpl& storage, bool for_writing);
   /// Told when a watched storage is destroyed.
-  static constinit void (*forget)(const StorageImpl& storage) noexcept;
+  static void (*forget)(const StorageImpl& storage) noexcept;
 
   static bool awaits_write(const StorageImpl& storage) { return (storage.deferred_ & StorageImpl::kAwaitsWrite) != 0; }
   static int recordings(const StorageImpl& storage) { return storage.deferred_ & ~StorageImpl::kAwaitsWrite; }

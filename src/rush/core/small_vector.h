@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <new>
+#include <type_traits>
 #include <utility>
 
 #include "rush/core/memory.h"
@@ -67,7 +68,16 @@ class SmallVector {
   void pop_back() { data()[--size_].~T(); }
   void append(Span<T> items) {
     reserve(size_ + items.size());
-    for (const T& item : items) emplace_back(item);
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      T* next = end();
+      size_ += static_cast<int32_t>(items.size());
+      for (const T& item : items) {
+        asm("");  // Keeps the few items from becoming a call of memmove().
+        ::new (next++) T(item);
+      }
+    } else {
+      for (const T& item : items) emplace_back(item);
+    }
   }
   void insert(int64_t index, T item) {
     reserve(size_ + 1);
@@ -85,7 +95,7 @@ class SmallVector {
   void resize(int64_t count, const Value&... value) {
     reserve(count);
     while (size_ > count) pop_back();
-    while (size_ < count) emplace_back(value...);
+    for (T* next = end(); size_ < count; ++size_) ::new (next++) T(value...);
   }
   void clear() {
     while (size_ > 0) pop_back();
@@ -94,7 +104,7 @@ class SmallVector {
  private:
   bool is_inline() const { return capacity_ == N; }
 
-  [[gnu::noinline]] void grow(int64_t count) {
+  [[gnu::noinline, gnu::cold]] void grow(int64_t count) {
     const int64_t capacity = count > 2 * int64_t{capacity_} ? count : 2 * int64_t{capacity_};
     void* items = allocate(capacity <= INT32_MAX ? capacity * sizeof(T) : SIZE_MAX);
     std::memcpy(items, static_cast<void*>(data()), size_ * sizeof(T));
