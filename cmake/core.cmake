@@ -8,7 +8,7 @@ list(FILTER RUSH_SOURCES EXCLUDE REGEX "/kernels_simd/|/src/rush/cuda/")
 add_library(rush_common OBJECT ${RUSH_SOURCES} ${RUSH_TABLE_SOURCES})
 target_link_libraries(rush_common PRIVATE rush_options)
 # Parsing these would take a third of the build. Sources still include what they use, which the lint checks.
-target_precompile_headers(rush_common PRIVATE <algorithm> <cmath> src/rush/dispatch/call.h)
+target_precompile_headers(rush_common PRIVATE <algorithm> <cmath> <rush/dispatch/call.h>)
 set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common>)
 
 # On Arm, g++ would hoist a register tile's loads until its sums no longer fit in the registers.
@@ -22,7 +22,7 @@ foreach(isa ${RUSH_ISAS})
   target_link_libraries(rush_${isa} PRIVATE rush_options)
   target_compile_options(rush_${isa} PRIVATE ${RUSH_FLAGS_${isa}})
   target_compile_definitions(rush_${isa} PRIVATE RUSH_ISA=${isa} RUSH_VECTOR_BYTES=${RUSH_VECTOR_BYTES_${isa}})
-  target_precompile_headers(rush_${isa} PRIVATE <algorithm> <cmath> <string> src/rush/cpu/simd/vec.h)
+  target_precompile_headers(rush_${isa} PRIVATE <algorithm> <cmath> <string> <rush/cpu/simd/vec.h>)
   list(APPEND RUSH_OBJECTS $<TARGET_OBJECTS:rush_${isa}>)
 endforeach()
 

@@ -9,7 +9,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB RUSH_BINDING_SOURCES CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${RUSH_BINDING_SOURCES})
 target_link_libraries(_C PRIVATE rush rush_options)
-target_precompile_headers(_C PRIVATE src/bindings/python.h)
+target_precompile_headers(_C PRIVATE <bindings/python.h>)
 set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
 
 install(TARGETS _C rush LIBRARY DESTINATION rushlight COMPONENT python)
