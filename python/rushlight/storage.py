@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,21 @@ class _Elements:
 
     def clone(self) -> Any:
         raise NotImplementedError
+
+    def untyped(self) -> UntypedStorage:
+        raise NotImplementedError
+
+    def is_shared(self) -> bool:
+        """Whether other processes can be given this very memory."""
+        return self.is_cuda or self.untyped()._shared_file() >= 0
+
+    def share_memory_(self) -> Any:
+        """Moves the bytes to memory that other processes can map. The storage can then no longer be resized."""
+        from rushlight.multiprocessing import reductions
+
+        if not self.is_cuda:
+            reductions.share(self.untyped())
+        return self
 
     @property
     def is_cuda(self) -> bool:
@@ -221,6 +237,16 @@ class _LegacyStorageType(type):
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, TypedStorage) and value.dtype == cls.dtype and value.device.type == "cpu"
+
+    def from_buffer(cls, buffer: Any, byte_order: str = "native") -> TypedStorage:
+        """A copy of the buffer's bytes."""
+        storage = UntypedStorage(memoryview(buffer).nbytes)
+        storage._write(0, bytes(buffer))
+        if byte_order not in ("native", sys.byteorder):
+            storage.byteswap(cls.dtype)
+        return cls(wrap_storage=storage)
+
+    _from_buffer = from_buffer
 
     def from_file(cls, filename: str, shared: bool = False, size: int = 0) -> TypedStorage:
         return cls(wrap_storage=UntypedStorage.from_file(filename, shared, size * cls.dtype.itemsize))
