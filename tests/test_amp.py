@@ -99,3 +99,47 @@ def test_the_scaler_skips_an_overflow_backs_off_and_grows():
     restored = torch.amp.GradScaler("cpu")
     restored.load_state_dict(scaler.state_dict())
     assert (restored.get_scale(), restored.get_growth_interval()) == (8, 2)
+
+
+def conversion_of(product):
+    """The node that converted the second operand."""
+    return product.grad_fn.next_functions[1][0]
+
+
+def test_a_weight_is_converted_once_in_the_outermost_block():
+    x, weight = torch.ones(2, 2), torch.ones(2, 2, requires_grad=True)
+    with torch.autocast("cpu"):
+        with torch.autocast("cpu"):
+            first = x @ weight
+        second = x @ weight
+        with torch.autocast("cpu", cache_enabled=False):
+            uncached = x @ weight
+    with torch.autocast("cpu"):
+        later = x @ weight
+    assert conversion_of(first) is conversion_of(second)
+    assert conversion_of(first) not in (conversion_of(uncached), conversion_of(later))
+    first.sum().backward()
+    second.sum().backward()
+    assert weight.grad.eq(4).all()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [lambda w: w.detach().mul_(2), lambda w: w.data.mul_(2), lambda w: setattr(w, "data", torch.full((2, 2), 2.0))],
+)
+def test_a_weight_that_is_written_inside_a_block_is_converted_again(write):
+    x, weight = torch.ones(2, 2), torch.ones(2, 2, requires_grad=True)
+    with torch.autocast("cpu"):
+        x @ weight
+        write(weight)
+        assert (x @ weight).eq(4).all()
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_conversion_without_gradients_does_not_cut_a_later_graph(mode):
+    x, weight = torch.ones(2, 2), torch.ones(2, 2, requires_grad=True)
+    with torch.autocast("cpu"):
+        with mode():
+            x @ weight
+        (x @ weight).sum().backward()
+    assert weight.grad.eq(2).all()

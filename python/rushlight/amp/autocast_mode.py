@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -37,14 +38,38 @@ def set_autocast_dtype(device_type: str, dtype: torch.dtype) -> None:
 
 
 def is_autocast_cache_enabled() -> bool:
-    """A weight is converted each time that it is used."""
-    return False
+    """Whether a weight is converted once in the outermost `autocast` block, and again only after it is written."""
+    return bool(_C._is_autocast_cache_enabled())
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    _C._set_autocast_cache_enabled(enabled)
 
 
 def clear_autocast_cache() -> None:
-    pass
+    _C._clear_autocast_cache()
 
 
+class _Nesting(threading.local):
+    depth = 0
+
+
+_nesting = _Nesting()
+
+
+def autocast_increment_nesting() -> int:
+    _nesting.depth += 1
+    return _nesting.depth
+
+
+def autocast_decrement_nesting() -> int:
+    _nesting.depth -= 1
+    return _nesting.depth
+
+
+set_autocast_cpu_enabled = functools.partial(set_autocast_enabled, "cpu")
+set_autocast_cpu_dtype = functools.partial(set_autocast_dtype, "cpu")
+set_autocast_gpu_dtype = functools.partial(set_autocast_dtype, "cuda")
 is_autocast_cpu_enabled = functools.partial(is_autocast_enabled, "cpu")
 get_autocast_cpu_dtype = functools.partial(get_autocast_dtype, "cpu")
 get_autocast_gpu_dtype = functools.partial(get_autocast_dtype, "cuda")
@@ -76,22 +101,29 @@ class autocast(contextlib.ContextDecorator):
                 warnings.warn(f"CPU autocast does not support {dtype}. Disabling autocast.", stacklevel=2)
             enabled, self.fast_dtype = False, get_autocast_dtype(device_type)
         self._enabled = enabled
-        self._outer: list[tuple[bool, torch.dtype]] = []
+        self._cache_enabled = is_autocast_cache_enabled() if cache_enabled is None else cache_enabled
+        self._outer: list[tuple[bool, torch.dtype, bool]] = []
 
     def _recreate_cm(self) -> autocast:
         """A decorated function may be running on several threads."""
-        return autocast(self.device, self.fast_dtype, self._enabled and self.device == "cpu")
+        return autocast(self.device, self.fast_dtype, self._enabled and self.device == "cpu", self._cache_enabled)
 
-    def _set(self, enabled: bool, dtype: torch.dtype) -> None:
+    def _set(self, enabled: bool, dtype: torch.dtype, cache_enabled: bool) -> None:
         set_autocast_enabled(self.device, enabled)
         set_autocast_dtype(self.device, dtype)
+        set_autocast_cache_enabled(cache_enabled)
 
     def __enter__(self) -> autocast:
-        self._outer.append((is_autocast_enabled(self.device), get_autocast_dtype(self.device)))
-        self._set(self._enabled, self.fast_dtype)
+        self._outer.append(
+            (is_autocast_enabled(self.device), get_autocast_dtype(self.device), is_autocast_cache_enabled())
+        )
+        self._set(self._enabled, self.fast_dtype, self._cache_enabled)
+        autocast_increment_nesting()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if autocast_decrement_nesting() == 0:
+            clear_autocast_cache()
         self._set(*self._outer.pop())
 
 

@@ -7,11 +7,13 @@
 #include "rush/api/views.h"
 #include "rush/autograd/views.h"
 #include "rush/core/thread_state.h"
+#include "rush/ops/autocast.h"
 
 namespace rush {
 namespace {
 
 constinit const Tensor kNoGrad;
+[[maybe_unused]] const auto registration = is_graph_leaf = is_leaf;
 
 class AccumulateGrad final : public Node {
  public:
@@ -83,7 +85,23 @@ bool has_layout(const Tensor& tensor, const Layout& layout) {
 
 }  // namespace
 
-Variable::~Variable() { stop_retaining(*this); }
+Variable::~Variable() {
+  stop_retaining(*this);
+  if (!grad.defined() || find_variable(grad) == nullptr) return;
+  // A gradient may have one of its own, and so on: such a chain is freed in a loop, not by recursion.
+  static constinit thread_local TensorList* waiting = nullptr;
+  if (waiting != nullptr) {
+    waiting->push_back(std::move(grad));
+    return;
+  }
+  TensorList gradients;
+  const ScopedValue outermost(waiting, &gradients);
+  grad = Tensor();
+  while (!gradients.empty()) {
+    const Tensor next = std::move(gradients.back());
+    gradients.pop_back();
+  }
+}
 
 Variable& variable_of(const Tensor& tensor) {
   if (tensor.impl()->autograd == nullptr) tensor.impl()->autograd = new Variable;

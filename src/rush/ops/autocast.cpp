@@ -55,6 +55,41 @@ bool is_eligible(const Tensor& tensor) {
   return tensor.device().is_cpu() && (is_half(tensor.dtype()) || tensor.dtype() == DType::Float32);
 }
 
+struct ConvertedWeight {
+  Tensor weight;  // Keeps the cache's key in use.
+  Tensor as_it_was;
+  uint64_t write_count = 0;
+  Tensor copy;
+
+  bool serves(DType target) const {
+    return copy.defined() && copy.dtype() == target && weight.storage() == as_it_was.storage() &&
+           weight.storage()->write_count() == write_count && is_same_memory(weight, as_it_was) &&
+           copy.requires_grad() == thread_state.records_gradients() &&
+           copy.is_inference() == thread_state.inference_mode;
+  }
+};
+
+constinit thread_local bool is_cache_enabled = true;
+// A thread's end must not free tensors, since it does not hold the host's lock.
+constinit thread_local std::unordered_map<const TensorImpl*, ConvertedWeight>* cache = nullptr;
+
+/// Any other layer must see each conversion.
+bool is_plain_weight(const Tensor& tensor) {
+  const KeySet keys = tensor.keys() | (thread_state.forced & ~(keys::kAutocast | keys::kProfiler));
+  return (keys & ~(keys::kBackends | keys::kMisaligned)) == keys::kAutograd && !tensor.base().defined() &&
+         is_graph_leaf(tensor);
+}
+
+Tensor converted(const Tensor& tensor, DType target) {
+  if (!is_cache_enabled || tensor.dtype() != DType::Float32 || !is_plain_weight(tensor)) return to(tensor, target);
+  if (cache == nullptr) cache = new std::unordered_map<const TensorImpl*, ConvertedWeight>;
+  if (const ConvertedWeight& known = (*cache)[tensor.impl()]; known.serves(target)) return known.copy;
+  Tensor copy = to(tensor, target);
+  const ConvertedWeight stale = std::exchange(
+      (*cache)[tensor.impl()], {tensor, tensor.alias(tensor.layout()), tensor.storage()->write_count(), copy});
+  return copy;
+}
+
 void autocast_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
   const Policy policy = policy_of(op);
   if (policy == Policy::Transparent) return redispatch(op, remaining, arguments, results);
@@ -71,7 +106,7 @@ void autocast_layer(const Operator& op, KeySet remaining, const Value* arguments
   }
   EditedArguments cast(op, arguments);
   cast.convert(op.tensor_arguments, [&](const Tensor& tensor) {
-    return is_eligible(tensor) && tensor.dtype() != target ? to(tensor, target) : Tensor();
+    return is_eligible(tensor) && tensor.dtype() != target ? converted(tensor, target) : Tensor();
   });
   call(op, cast.values(), results);  // The copies may need other layers than the originals did.
 }
@@ -80,11 +115,17 @@ const RegisterLayer registration(keys::kAutocast, autocast_layer);
 
 }  // namespace
 
+bool (*is_graph_leaf)(const Tensor&) = nullptr;
+
 bool is_autocast_enabled() { return (thread_state.forced & keys::kAutocast) != 0; }
 
 void set_autocast_enabled(bool enabled) {
   thread_state.forced = enabled ? thread_state.forced | keys::kAutocast : thread_state.forced & ~keys::kAutocast;
 }
+
+bool is_autocast_cache_enabled() { return is_cache_enabled; }
+void set_autocast_cache_enabled(bool enabled) { is_cache_enabled = enabled; }
+void clear_autocast_cache() { delete std::exchange(cache, nullptr); }
 
 DType autocast_dtype() { return half_dtype; }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rush/core/dtype.h"
+#include "rush/core/tensor.h"
 
 namespace rush {
 
@@ -10,5 +10,12 @@ bool is_autocast_enabled();
 void set_autocast_enabled(bool enabled);
 DType autocast_dtype();
 void set_autocast_dtype(DType dtype);
+
+/// While this is on, the half-precision copy of a weight serves again until the weight is written or the cache cleared.
+bool is_autocast_cache_enabled();
+void set_autocast_cache_enabled(bool enabled);
+void clear_autocast_cache();
+/// Tells weights from activations. Autograd, which lies above this layer, sets it.
+extern bool (*is_graph_leaf)(const Tensor& tensor);
 
 }  // namespace rush
