@@ -61,6 +61,7 @@ lazy_exports(
     {
         "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],
         "rushlight.overrides": ["_has_torch_function", "_has_torch_function_unary", "_has_torch_function_variadic"],
+        "rushlight.profiler.profiler": ["_profiler"],
         "rushlight.utils._python_dispatch": ["_len_torch_dispatch_stack"],
     },
 )

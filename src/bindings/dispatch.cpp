@@ -252,7 +252,9 @@ void bind(nb::module_& module) {
     return call_overloads(overloads_named(name), args, kwargs, false);
   });
   module.def("_set_has_dispatch_modes", [](bool has_modes) { set_key(thread_state.forced, keys::kPython, has_modes); });
-  module.def("_set_has_kernel_overrides", [](bool has_any) { globally_forced_keys = has_any ? keys::kPython : 0; });
+  module.def("_set_has_kernel_overrides", [](bool has_any) {
+    globally_forced_keys = (globally_forced_keys & ~keys::kPython) | (has_any ? keys::kPython : 0);
+  });
   module.def("_set_batched_class", [](nb::handle cls) { batched_class = cls.inc_ref().ptr(); });
   module.def("_set_is_batching", [](bool is_on) { set_key(thread_state.forced, keys::kBatching, is_on); });
   module.def("_set_has_tangents", [](bool is_on) { set_key(thread_state.forced, keys::kTangents, is_on); });

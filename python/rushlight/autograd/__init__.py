@@ -122,6 +122,13 @@ lazy_exports(
         "function": ["Function"],
         "grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled", "set_multithreading_enabled"],
         "_gradcheck": ["gradcheck", "gradgradcheck"],
+        "rushlight.profiler": [
+            "DeviceType",
+            "ProfilerActivity",
+            "_disable_profiler",
+            "_profiler_enabled",
+            "kineto_available",
+        ],
         "variable": ["Variable"],
     },
     submodules=["anomaly_mode", "forward_ad", "function", "functional", "grad_mode", "graph", "profiler", "variable"],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight import profiler
 from rushlight.profiler import record_function
 from rushlight.profiler._events import EventList, FunctionEvent
@@ -10,9 +12,26 @@ __all__ = ["EventList", "FunctionEvent", "profile", "record_function"]
 
 
 class profile(profiler.profile):
-    def __init__(self, enabled: bool = True, *, record_shapes: bool = False, **unrecorded: object) -> None:
+    """Records the operators of a block, with no schedule."""
+
+    def __init__(
+        self,
+        enabled: bool = True,
+        *,
+        record_shapes: bool = False,
+        with_flops: bool = False,
+        profile_memory: bool = False,
+        experimental_config: Any = None,
+        **unrecorded: object,
+    ) -> None:
         action = profiler.ProfilerAction.RECORD if enabled else profiler.ProfilerAction.NONE
-        super().__init__(schedule=lambda step: action, record_shapes=record_shapes)
+        super().__init__(
+            schedule=lambda step: action,
+            record_shapes=record_shapes,
+            with_flops=with_flops,
+            profile_memory=profile_memory,
+            experimental_config=experimental_config,
+        )
 
     @property
     def function_events(self) -> EventList:
@@ -22,5 +41,11 @@ class profile(profiler.profile):
     def self_cpu_time_total(self) -> float:
         return self.events().self_cpu_time_total
 
-    def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
-        return self.events().table(sort_by, row_limit)
+    def total_average(self) -> Any:
+        return self.events().total_average()
+
+    def table(self, *args: Any, **kwargs: Any) -> str:
+        return self.events().table(*args, **kwargs)
+
+    def __str__(self) -> str:
+        return self.table()

@@ -89,7 +89,7 @@ void call(const Operator& op, const Value* arguments, Results& results) {
   } else if (state.inference_mode) {
     active = state.forced;  // As in PyTorch: autograd needs none of the parts, so modes see the composite whole.
   }
-  active |= state.forced & keys::kOuterLayers;
+  active |= (state.forced | globally_forced_keys.load(std::memory_order_relaxed)) & keys::kOuterLayers;
   if (active != 0) active &= ~state.idle_keys();
   redispatch(op, active, arguments, results);
 }
