@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+MAX_SCHEMA_LENGTH = 10_000
+MAX_TYPE_NESTING = 8
+
 
 class TableError(AssertionError):
     """A mistake in a schema or a table entry."""
@@ -31,7 +34,7 @@ def located(where: str) -> Iterator[None]:
 def parse_with(pattern: str, text: str, what: str) -> re.Match[str]:
     match = re.fullmatch(pattern, text.strip(), re.DOTALL)
     if match is None:
-        raise TableError(f"cannot read {text!r} as {what}")
+        raise TableError(f"cannot read {text!r:.300} as {what}")
     return match
 
 
@@ -75,9 +78,10 @@ class Annotation:
 class Type:
     @staticmethod
     def parse(text: str) -> Type:
+        require(text.count("?") + text.count("[") <= MAX_TYPE_NESTING, f"types nest at most {MAX_TYPE_NESTING} deep")
         if text.endswith("?"):
             return OptionalType(Type.parse(text[:-1]))
-        if match := re.fullmatch(r"(.+)\[(\d*)\]", text):
+        if match := re.fullmatch(r"(.+)\[(\d{0,3})\]", text):
             return ListType(Type.parse(match[1]), int(match[2]) if match[2] else None)
         if text.startswith(CustomClassType.PREFIX):
             return CustomClassType(text.removeprefix(CustomClassType.PREFIX))
@@ -172,7 +176,8 @@ class FunctionSchema:
 
     @staticmethod
     def parse(text: str) -> FunctionSchema:
-        match = parse_with(r"(\w+)(?:\.(\w+))?\((.*)\) -> (\(.*\)|[^()]+(?:\([^()]*\))?[^()]*)", text, "a schema")
+        require(len(text) <= MAX_SCHEMA_LENGTH, f"a schema has at most {MAX_SCHEMA_LENGTH} characters")
+        match = parse_with(r"(\w+)(?:\.(\w+))?\((.*)\) -> (\(.*\)|[^()]+(?:\([^()]*\)[^()]*)?)", text, "a schema")
         parts = split_commas(match[3])
         star = parts.index("*") if "*" in parts else len(parts)
         arguments = tuple(Argument.parse(part, i > star) for i, part in enumerate(parts) if i != star)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -72,6 +71,14 @@ class ArgumentType:
         return _TYPE_NAMES.get(str(self.parsed), str(self.parsed))
 
 
+def _read_default(argument: model.Argument) -> Any:
+    text = argument.default or "None"
+    if text.isidentifier() and text not in ("None", "True", "False"):
+        return _NAMED_DEFAULTS[text] if text in _NAMED_DEFAULTS else getattr(torch, text)
+    value, type_ = ast.literal_eval(text), argument.type
+    return [value] * (type_.size or 1) if isinstance(type_, model.ListType) and isinstance(value, int) else value
+
+
 class Argument:
     def __init__(self, parsed: model.Argument) -> None:
         self._parsed = parsed
@@ -81,6 +88,10 @@ class Argument:
         self.N = getattr(getattr(parsed.type, "elem", None) if parsed.type.is_nullable() else parsed.type, "size", None)
         self.is_write = parsed.is_write
         self.is_out = parsed.is_write and parsed.keyword_only
+        try:
+            self.default_value = _read_default(parsed)
+        except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+            raise RuntimeError(f"invalid schema: cannot read the default value in {str(parsed)!r:.300}") from None
         self.alias_info = None
         if note := parsed.annotation:
             before = frozenset(note.alias_set)
@@ -89,14 +100,6 @@ class Argument:
     def has_default_value(self) -> bool:
         return self._parsed.default is not None
 
-    @property
-    def default_value(self) -> Any:
-        text = self._parsed.default or "None"
-        if text.isidentifier() and text not in ("None", "True", "False"):
-            return _NAMED_DEFAULTS[text] if text in _NAMED_DEFAULTS else getattr(torch, text)
-        value, type_ = ast.literal_eval(text), self._parsed.type
-        return [value] * (type_.size or 1) if isinstance(type_, model.ListType) and isinstance(value, int) else value
-
     def __repr__(self) -> str:
         return str(self._parsed)
 
@@ -104,7 +107,10 @@ class Argument:
 class FunctionSchema:
     def __init__(self, namespace: str, text: str) -> None:
         try:
-            self._parsed = model.FunctionSchema.parse(re.sub(r"\)\s*->\s*(?=[^>]*$)", ") -> ", text))
+            inputs, arrow, outputs = text.rpartition("->")
+            is_outermost = inputs.rstrip().endswith(")")  # Otherwise the arrow is part of an annotation.
+            spaced = f"{inputs.rstrip()} {arrow} {outputs.lstrip()}" if is_outermost else text
+            self._parsed = model.FunctionSchema.parse(spaced)
         except AssertionError as error:
             raise RuntimeError(f"invalid schema: {error}") from None
         self._namespace = namespace

@@ -20,6 +20,8 @@ SIGNATURE = b"PK\x03\x04"
 _ALIGNMENT = 64
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra fields.
 _ZIP64_FIELD_BYTES = 20
+_GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
+_ENCRYPTED = 1
 
 
 class _ForwardOnly:
@@ -73,7 +75,9 @@ def read(file: IO[bytes], reader: Reader, placement: Placement, mapped_path: str
         raise NotImplementedError("This file is a TorchScript archive, which Rushlight cannot load")
     if not archive.has("data.pkl"):
         raise _files.BadCheckpointError("This zip file is not a checkpoint written by torch.save: it has no data.pkl")
-    byteorder = archive.read_bytes("byteorder").decode() if archive.has("byteorder") else "little"
+    byteorder = archive.read_bytes("byteorder").decode("latin-1") if archive.has("byteorder") else "little"
+    if byteorder not in ("little", "big"):
+        raise _files.damaged(file, f"its byte order is {byteorder!r:.50}")
 
     def fetch(record: StorageRecord) -> UntypedStorage:
         if not placement.needs_data():
@@ -95,7 +99,10 @@ class _Archive:
         with self._blaming_the_file("PytorchStreamReader failed reading zip archive: its directory is unreadable: "):
             self._zip = zipfile.ZipFile(file)
         entries = self._zip.infolist()
-        folder = entries[0].filename.partition("/")[0] + "/" if entries else ""
+        # Somebody may have zipped the records again, with no folder or beside other files.
+        pickles = [entry.filename for entry in entries if entry.filename.rpartition("/")[2] == "data.pkl"]
+        folder = min(pickles, key=len, default="").removesuffix("data.pkl")
+        self._unread_bytes = self._end
         self._entries = {entry.filename.removeprefix(folder): entry for entry in entries}
         self._mapping = None if mapped_path is None else UntypedStorage.from_file(mapped_path, False, self._end)
 
@@ -103,7 +110,15 @@ class _Archive:
     def _blaming_the_file(self, context: str) -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, EOFError, NotImplementedError, UnicodeError, struct.error, zlib.error) as error:
+        except (
+            zipfile.BadZipFile,
+            EOFError,
+            NotImplementedError,
+            OverflowError,
+            ValueError,
+            struct.error,
+            zlib.error,
+        ) as error:
             raise _files.damaged(self._file, f"{context}{error}") from None
 
     def has(self, name: str) -> bool:
@@ -121,6 +136,7 @@ class _Archive:
             if entry.file_size != nbytes:
                 raise zipfile.BadZipFile(f"expected {nbytes} bytes, but the record holds {entry.file_size}")
             start = self._find_data(entry)
+            self._check_size(entry)
             if entry.compress_type != zipfile.ZIP_STORED:  # Somebody has zipped the folder again.
                 with self._zip.open(entry) as member:
                     return self._copy(member, entry)
@@ -130,6 +146,14 @@ class _Archive:
                 return self._mapping._slice(start, nbytes)
             self._file.seek(start)
             return self._copy(self._file, entry)
+
+    def _check_size(self, entry: zipfile.ZipInfo) -> None:
+        """Before anything is allocated. Records that overlap could otherwise multiply the file's size."""
+        if entry.compress_type not in _GREATEST_RATIO or entry.flag_bits & _ENCRYPTED:
+            raise zipfile.BadZipFile("it is encrypted, or compressed with something other than deflate")
+        self._unread_bytes -= entry.compress_size
+        if self._unread_bytes < 0 or entry.file_size > entry.compress_size * _GREATEST_RATIO[entry.compress_type]:
+            raise EOFError(f"it declares {entry.file_size} bytes, which the file cannot hold")
 
     def _find_data(self, entry: zipfile.ZipInfo) -> int:
         if not 0 <= entry.header_offset <= self._end:

@@ -7,6 +7,7 @@ then each storage as a 64-bit count of elements followed by its little-endian by
 from __future__ import annotations
 
 import pickle
+import reprlib
 import struct
 from typing import IO, Any
 
@@ -42,23 +43,25 @@ def read(file: IO[bytes], reader: Reader, placement: Placement) -> Any:
     available = _files.bytes_left(file)
 
     def fetch(record: StorageRecord) -> UntypedStorage:
+        nonlocal available
         if record.nbytes > available:
-            raise _files.damaged(file, f"it has {available} bytes, but describes a storage of {record.nbytes}")
+            raise _files.damaged(file, f"it has {available} bytes to spare, but describes a storage of {record.nbytes}")
+        available -= record.nbytes
         storage = UntypedStorage(record.nbytes)
         placed = placement.place(storage, record.location)
         pending[record.key] = (record, storage, placed)
         return placed
 
     _, version, _ = (reader.load(file, fetch) for _ in range(3))
-    if version != _VERSION:
-        raise _files.BadCheckpointError(f"Invalid protocol version: {version}")
+    if not isinstance(version, int) or version != _VERSION:
+        raise _files.BadCheckpointError(f"Invalid protocol version: {reprlib.repr(version)}")
     result = reader.load(file, fetch)
     keys = reader.load(file, fetch)
-    if not isinstance(keys, list) or sorted(map(str, keys)) != sorted(pending):
+    if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys) or sorted(keys) != sorted(pending):
         raise _files.damaged(file, "its list of storages does not match those in use")
 
     for key in keys:
-        record, storage, placed = pending.pop(str(key))
+        record, storage, placed = pending.pop(key)
         if file.read(_COUNT.size) != _COUNT.pack(record.count):
             raise _files.damaged(file, f"storage {key} should have {record.count} elements")
         try:

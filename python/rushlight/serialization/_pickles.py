@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import pickle
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -124,9 +125,14 @@ class Reader:
 
 def _parse(reference: Any) -> StorageRecord:
     match reference:
-        case ("storage", type() as kind, str(key), str(location), int(count), *tail) if count >= 0 and not any(tail):
+        case ("storage", type() as kind, str(key), str(location), int(count), *tail) if count >= 0 and tail in (
+            [],
+            [None],
+        ):
             if kind is UntypedStorage:
                 return StorageRecord(key, torch.uint8, count, location)
             if kind in LEGACY_CLASSES.values():
                 return StorageRecord(key, kind.dtype, count, location)  # type: ignore[attr-defined]
-    raise pickle.UnpicklingError(f"the checkpoint refers to a storage as {reference!r:.200}, which is not understood")
+    raise pickle.UnpicklingError(
+        f"the checkpoint refers to a storage as {reprlib.repr(reference):.200}, which is not understood"
+    )

@@ -7,16 +7,20 @@ import pickle
 import struct
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import rushlight as torch
 from rushlight import _quantized_types, _utils
 from rushlight.compat.names import to_rushlight, to_torch
+from rushlight.serialization import _files
 from rushlight.storage import LEGACY_CLASSES, UntypedStorage
 from rushlight.torch_version import TorchVersion
 
 SafeGlobal = Callable[..., Any] | tuple[Callable[..., Any], str]
 
+MAX_TUPLE_DEPTH = 200
+SPARE_TUPLE_ITEMS = 1_000_000  # Beyond one for each byte of the file, with a repeated tuple counted each time.
+_CONTAINERS = (Counter, OrderedDict, TorchVersion, bytearray, bytes, frozenset, set, torch.Size)
 _added: list[SafeGlobal] = []
 
 
@@ -82,14 +86,36 @@ def _refusal(cause: str) -> pickle.UnpicklingError:
     )
 
 
+def _holds_little_more_than(function: Any, args: tuple[Any, ...]) -> bool:
+    """False for a call, such as `bytes(10**12)`, whose result could be far larger than the file."""
+    if function in (torch.Tensor, UntypedStorage, *LEGACY_CLASSES.values()):
+        return not args
+    if function in _CONTAINERS:
+        return all(isinstance(each, (str, bytes, list, tuple, set, dict)) for each in args)
+    return True
+
+
+def _counting_tuples(load: Callable[[Any], None]) -> Callable[[Any], None]:
+    def load_and_count(self: WeightsOnlyUnpickler) -> None:
+        load(self)
+        self._count_tuple(self.stack[-1])
+
+    return load_and_count
+
+
 class WeightsOnlyUnpickler(pickle._Unpickler):
     """Pickle's own machine in Python, since the one in C does not show what an instruction is about to touch."""
 
     stack: list[Any]
+    metastack: list[list[Any]]
+    read: Callable[[int], bytes]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, file: IO[bytes], **options: Any) -> None:
+        super().__init__(file, **options)
         self._by_name, self._identities = _allowed(tuple(_added))
+        self._available = _files.bytes_left(file)
+        self._file_read = lambda count: file.read(min(count, self._available))  # A file first allocates that much.
+        self._nested_tuples: dict[int, tuple[int, int, object]] = {}  # Depth, size, and what keeps the id in use.
 
     def find_class(self, module: str, name: str) -> Any:
         full_name = f"{'builtins' if module == '__builtin__' else module}.{name}"
@@ -103,10 +129,45 @@ class WeightsOnlyUnpickler(pickle._Unpickler):
             f"`torch.serialization.add_safe_globals([{name}])` allows it"
         )
 
+    def _check_call(self, function: Any, args: Any) -> None:
+        if id(function) not in self._identities or not isinstance(args, tuple):
+            raise _refusal(f"the file calls a {type(function).__name__} object with a {type(args).__name__}")
+        if not _holds_little_more_than(function, args):
+            raise _refusal(f"the file makes a {function.__name__} from something other than its contents")
+        if function is _utils._rebuild_from_type_v2:
+            self._check_call(args[0], args[2])
+
     def _load_reduce(self) -> None:
-        if id(self.stack[-2]) not in self._identities:
-            raise _refusal(f"the file calls a {type(self.stack[-2]).__name__} object")
+        self._check_call(*self.stack[-2:])
         super().load_reduce()  # type: ignore[misc]
+
+    def _load_newobj(self) -> None:
+        self._check_call(*self.stack[-2:])
+        super().load_newobj()  # type: ignore[misc]
+
+    def _load_newobj_ex(self) -> None:
+        cls, args, kwargs = self.stack[-3:]
+        self._check_call(cls, (*args, *kwargs.values()) if isinstance(args, tuple) else args)
+        super().load_newobj_ex()  # type: ignore[misc]
+
+    def _instantiate(self, cls: Any, args: list[Any]) -> None:
+        self._check_call(cls, tuple(args))
+        super()._instantiate(cls, args)  # type: ignore[misc]
+
+    def _load_bytearray(self) -> None:
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    def _count_tuple(self, made: tuple[Any, ...]) -> None:
+        """Hashing a tuple visits all that it holds, by a recursion in C that nothing stops."""
+        depth, size = 1, len(made)
+        for item in made:
+            if isinstance(item, tuple):
+                inner_depth, inner_size, _ = self._nested_tuples.get(id(item), (1, len(item), None))
+                depth, size = max(depth, inner_depth + 1), size + inner_size
+        if depth > MAX_TUPLE_DEPTH or size > self._available + SPARE_TUPLE_ITEMS:
+            raise _refusal(f"a tuple is nested more than {MAX_TUPLE_DEPTH} deep, or holds far more than the file does")
+        if depth > 1:
+            self._nested_tuples[id(made)] = depth, size, made
 
     def _load_build(self) -> None:
         # This instruction sets attributes, so it must not reach the allowed classes and functions themselves.
@@ -121,11 +182,19 @@ class WeightsOnlyUnpickler(pickle._Unpickler):
     def load(self) -> Any:
         try:
             return super().load()
-        except (EOFError, IndexError, KeyError, struct.error) as error:
-            raise pickle.UnpicklingError(f"The checkpoint's pickle is truncated or damaged: {error!r}") from error
+        except (ArithmeticError, AttributeError, EOFError, LookupError, TypeError, ValueError, struct.error) as error:
+            cause = f"{type(error).__name__}: {error!s:.300}"
+            raise pickle.UnpicklingError(f"The checkpoint's pickle is truncated or damaged: {cause}") from error
 
     dispatch: ClassVar[Any] = {
         **pickle._Unpickler.dispatch,
         pickle.REDUCE[0]: _load_reduce,
+        pickle.NEWOBJ[0]: _load_newobj,
+        pickle.NEWOBJ_EX[0]: _load_newobj_ex,
         pickle.BUILD[0]: _load_build,
+        pickle.BYTEARRAY8[0]: _load_bytearray,
+        **{
+            code: _counting_tuples(pickle._Unpickler.dispatch[code])
+            for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+        },
     }
