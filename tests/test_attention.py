@@ -171,3 +171,16 @@ def test_bad_operands_are_named():
         attend(four, four, four, torch.ones(3, 3))
     with pytest.raises(RuntimeError, match="attn_mask dtype"):
         attend(four, four, four, torch.ones(2, 2, dtype=torch.int64))
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(2, 5), (4, 4)])
+def test_a_causal_bias_lines_up_the_first_or_the_last_query(queries, keys):
+    from rushlight.nn.attention.bias import causal_lower_right, causal_upper_left
+
+    attend = torch.nn.functional.scaled_dot_product_attention
+    query, key, value = torch.randn(3, 1, 2, keys, 8)
+    whole = attend(query, key, value, is_causal=True)
+    last = attend(query[..., -queries:, :], key, value, attn_mask=causal_lower_right(queries, keys))
+    torch.testing.assert_close(last, whole[..., -queries:, :])
+    first = attend(query[..., :queries, :], key, value, causal_upper_left(queries, keys))
+    torch.testing.assert_close(first, whole[..., :queries, :])

@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pytest
 
 import rushlight as torch
@@ -360,3 +361,39 @@ def test_a_pickled_layer_has_every_attribute_that_pytorch_expects(pytorch):
     for case in LAYERS.strip().splitlines():
         ours, theirs = (evaluate(case.split(" | ")[0], library).__getstate__() for library in (torch, pytorch))
         assert theirs.keys() <= ours.keys(), case
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "padding", [[[0, 0, 0, 1], [0, 0, 1, 1]], [[0, 1, 0, 1], [0, 0, 1, 1]], [[0, 0, 0, 0], [1] * 4]]
+)
+@pytest.mark.parametrize(
+    ("layer", "encoder", "has_gradients"),
+    [
+        ({}, {}, False),
+        ({}, {}, True),
+        ({"activation": "gelu"}, {"mask_check": False}, False),
+        ({"nhead": 3}, {}, True),
+        ({}, {"enable_nested_tensor": False}, True),
+    ],
+)
+def test_an_encoder_in_evaluation_gives_pytorchs_values_at_padded_positions(
+    pytorch, padding, layer, encoder, has_gradients
+):
+    def output(library):
+        library.manual_seed(0)
+        one = library.nn.TransformerEncoderLayer(**{"d_model": 12, "nhead": 2, "batch_first": True} | layer)
+        model = library.nn.TransformerEncoder(one, 2, library.nn.LayerNorm(12), **encoder).eval()
+        library.nn.init.ones_(model.norm.bias)
+        with library.set_grad_enabled(has_gradients):
+            return model(library.randn(2, 4, 12), src_key_padding_mask=library.tensor(padding).bool()).detach().numpy()
+
+    np.testing.assert_allclose(output(torch), output(pytorch), atol=2e-5)
+
+
+def test_an_encoder_in_inference_zeroes_the_padding():
+    model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    x, padding = torch.randn(2, 3, 4), torch.tensor([[False, False, True], [False, True, True]])
+    expected = model(x, src_key_padding_mask=padding).masked_fill(padding[..., None], 0)
+    with torch.no_grad():
+        torch.testing.assert_close(model(x, src_key_padding_mask=padding), expected)

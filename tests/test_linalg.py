@@ -274,3 +274,26 @@ def test_low_rank_estimates_are_exact_for_a_matrix_of_that_rank():
     u, values, v = torch.svd_lowrank(a + 1, q=2, M=torch.ones((), dtype=a.dtype))
     assert_near(u * values @ v.T, a)
     assert_near(torch.pca_lowrank(a, q=2)[1], linalg.svdvals(a - a.mean(0))[:2])
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("form", ["dense", "sparse", "generalised", "batched"])
+def test_lobpcg_finds_the_extreme_eigenpairs(form, largest):
+    import scipy.linalg
+
+    torch.manual_seed(0)
+    a, b = (x @ x.T + 10 * torch.eye(30) for x in torch.randn(2, 30, 30, dtype=torch.float64))
+    b = b if form == "generalised" else torch.eye(30, dtype=torch.float64)
+    given = {"sparse": a.to_sparse(), "batched": torch.stack([b * 2 + a, a])}.get(form, a)
+    values, vectors = torch.lobpcg(given, 3, b if form == "generalised" else None, largest=largest, tol=1e-10)
+    values, vectors = (values[1], vectors[1]) if form == "batched" else (values, vectors)
+    spectrum = scipy.linalg.eigvalsh(a.numpy(), b.numpy())
+    np.testing.assert_allclose(values.numpy(), spectrum[:-4:-1] if largest else spectrum[:3], rtol=1e-10)
+    torch.testing.assert_close(a @ vectors, b @ vectors * values, rtol=0, atol=1e-6)
+    torch.testing.assert_close(vectors.T @ b @ vectors, torch.eye(3, dtype=torch.float64))
+
+
+def test_the_gradient_of_an_eigenvalue_from_lobpcg_is_its_projector():
+    a = torch.diag(torch.arange(1.0, 7.0, dtype=torch.float64)).requires_grad_()
+    torch.lobpcg(a)[0].sum().backward()
+    torch.testing.assert_close(a.grad, torch.diag(torch.tensor([0, 0, 0, 0, 0, 1], dtype=torch.float64)))

@@ -126,3 +126,22 @@ def test_orthogonal_weights_train_as_in_pytorch(pytorch, kind, trivialized, shap
         return first, layer.weight, layer.state_dict()
 
     assert_agrees(pytorch, program)
+
+
+def test_pruning_twice_keeps_both_methods_in_one_container():
+    prune, layer = torch.nn.utils.prune, torch.nn.Linear(4, 4)
+    prune.l1_unstructured(layer, "weight", 2)
+    prune.ln_structured(layer, "weight", 1, n=2, dim=0)
+    prune.random_unstructured(layer, "weight", 1)
+    (container,) = layer._forward_pre_hooks.values()
+    assert isinstance(container, prune.PruningContainer)
+    assert [type(method) for method in container] == [
+        prune.L1Unstructured,
+        prune.LnStructured,
+        prune.RandomUnstructured,
+    ]
+    assert container._tensor_name == "weight"
+    mask = layer.weight_mask
+    prune.remove(layer, "weight")
+    assert torch.equal(layer.weight != 0, mask.bool())
+    assert not layer._forward_pre_hooks

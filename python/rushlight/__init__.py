@@ -67,9 +67,11 @@ _LAZY_NAMES = {
         "_check_with",
     ],
     "_contractions": ["einsum", "tensordot"],
+    "_control_flow": ["cond", "while_loop", *(f"sym_{name}" for name in "float int ite max min not sqrt sum".split())],
     "_foreach": ["_foreach_*"],
-    "_interchange": ["asarray", "from_dlpack"],
+    "_interchange": ["asarray", "from_dlpack", "from_file"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
+    "_lobpcg": ["lobpcg"],
     "_ops": ["ops"],
     "_matrices": ["cdist", "chain_matmul", "lu", "pca_lowrank", "svd_lowrank"],
     "_printing": ["set_printoptions"],
@@ -96,6 +98,7 @@ _LAZY_NAMES = {
         "quint8",
         *(f"per_{unit}_{scheme}" for unit in ("channel", "tensor") for scheme in ("affine", "symmetric")),
     ],
+    "_recurrent": [f"{kind}{unit}" for kind in ("gru", "lstm", "rnn_relu", "rnn_tanh") for unit in ("", "_cell")],
     "_reductions": ["histogramdd", "norm"],
     "_searching": ["nonzero", "unique", "unique_consecutive", "unravel_index"],
     "_settings": [
@@ -105,11 +108,13 @@ _LAZY_NAMES = {
         "get_float32_matmul_precision",
         "get_num_interop_threads",
         "is_deterministic_algorithms_warn_only_enabled",
+        "is_warn_always_enabled",
         "set_default_tensor_type",
         "set_deterministic_debug_mode",
         "set_float32_matmul_precision",
         "set_flush_denormal",
         "set_num_interop_threads",
+        "set_warn_always",
         "use_deterministic_algorithms",
     ],
     "_tags": ["Tag"],
@@ -117,6 +122,8 @@ _LAZY_NAMES = {
     "amp": ["GradScaler"],
     "amp.autocast_mode": [
         "autocast",
+        "autocast_decrement_nesting",
+        "autocast_increment_nesting",
         "clear_autocast_cache",
         "get_autocast_cpu_dtype",
         "get_autocast_dtype",
@@ -124,8 +131,12 @@ _LAZY_NAMES = {
         "is_autocast_cache_enabled",
         "is_autocast_cpu_enabled",
         "is_autocast_enabled",
+        "set_autocast_cache_enabled",
+        "set_autocast_cpu_dtype",
+        "set_autocast_cpu_enabled",
         "set_autocast_dtype",
         "set_autocast_enabled",
+        "set_autocast_gpu_dtype",
     ],
     "autograd.grad_mode": ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"],
     "compat": ["install"],
@@ -153,8 +164,10 @@ _LAZY_NAMES = {
         *(f"{name}Storage" for name in [*_LEGACY_NAMES, "ComplexDouble", "ComplexFloat", "QInt32", "QInt8", "QUInt8"]),
     ],
     "torch_version": ["__version__"],
+    "utils.dlpack": ["to_dlpack"],
 }
 _SUBMODULES = [
+    "__config__",
     "_decomp",
     "_dynamo",
     "_ops",
@@ -213,6 +226,7 @@ def _export_extension() -> None:
 
 _export_extension()
 _VF = _C._VariableFunctions
+lazy_exports(vars(_VF), {"rushlight._recurrent": _LAZY_NAMES["_recurrent"]})
 legacy_contiguous_format = _C._constants["contiguous_format"]
 __all__ = [
     name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")
@@ -221,5 +235,5 @@ lazy_exports(
     globals(),
     _LAZY_NAMES,
     _SUBMODULES,
-    overridable=("_contractions", "_matrices", "_reductions", "_searching", "functional"),
+    overridable=("_contractions", "_matrices", "_recurrent", "_reductions", "_searching", "functional"),
 )

@@ -132,3 +132,9 @@ def _convert(tensor: torch.Tensor, dtype: torch.dtype | None, device: Any, copy:
     if copy is False:
         raise ValueError(f"can't alias a tensor of {tensor.dtype} on {tensor.device} as one of {dtype} on {device}")
     return tensor.to(device, dtype, copy=True)
+
+
+def from_file(filename: str, shared: bool | None = None, size: int | None = 0, *, dtype: Any = None) -> torch.Tensor:
+    """A vector over the first `size` elements of a mapped file. Writes reach the file only if it is `shared`."""
+    dtype = dtype or torch.get_default_dtype()
+    return torch.UntypedStorage.from_file(filename, bool(shared), (size or 0) * dtype.itemsize)._as_tensor(dtype)

@@ -26,10 +26,12 @@ __all__ = [
 
 
 def is_tensor(obj: object, /) -> bool:
+    """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
 
 
 def numel(input: Tensor) -> int:
+    """The number of elements."""
     return Tensor.numel(input)
 
 
@@ -38,10 +40,12 @@ def get_device(input: Tensor) -> int:
 
 
 def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a real floating-point one."""
     return Tensor.is_floating_point(input)
 
 
 def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
     return Tensor.is_complex(input)
 
 

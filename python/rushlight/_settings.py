@@ -8,7 +8,9 @@ from typing import Any
 import rushlight as torch
 
 _DEBUG_MODES = ("default", "warn", "error")
-_state = SimpleNamespace(deterministic=False, warn_only=False, matmul_precision="highest", interop_threads=1)
+_state = SimpleNamespace(
+    deterministic=False, warn_only=False, matmul_precision="highest", interop_threads=1, warn_always=False
+)
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -57,6 +59,15 @@ def set_num_interop_threads(count: int, /) -> None:
 
 def get_num_interop_threads() -> int:
     return int(_state.interop_threads)
+
+
+def set_warn_always(b: bool, /) -> None:
+    """Only Python's filters hold a warning back, whether or not this is set."""
+    _state.warn_always = b
+
+
+def is_warn_always_enabled() -> bool:
+    return bool(_state.warn_always)
 
 
 def set_flush_denormal(mode: bool) -> bool:

@@ -24,6 +24,7 @@ def _delegate(module: str, name: str) -> Callable[..., Any]:
         __import__(path)
         return getattr(sys.modules[path], name)(self, *args, **kwargs)
 
+    vars(method)["_implementation"] = path, name
     return method
 
 
@@ -97,6 +98,7 @@ class PythonMembers:
         torch.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def norm(self: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+        """A vector or matrix norm, as `torch.norm` gives it."""
         return torch.norm(self, p, dim, keepdim, dtype=dtype)
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
@@ -149,25 +151,41 @@ class PythonMembers:
     def new_tensor(
         self: Any, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
     ) -> Tensor:
+        """A copy of `data`, with this tensor's dtype and device."""
         device = self.device if device is None else device
         return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
     def cuda(self: Any, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Any:
+        """The tensor on a GPU, copied only if need be."""
         return self.to("cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
     def storage(self: Any) -> Any:
+        """The storage, as elements of this tensor's dtype."""
         return torch.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     def pin_memory(self: Any, device: Any = None) -> Tensor:
+        """A copy in locked memory, which a GPU can copy directly."""
         raise RuntimeError("Cannot pin memory: there is no accelerator to pin it for")
 
     def is_pinned(self: Any, device: Any = None) -> bool:
+        """Whether the memory is locked, so that a GPU can copy it directly."""
         return False
 
+    def share_memory_(self: Any) -> Any:
+        """Moves the storage to memory that forks inherit and that `multiprocessing` passes on without a copy."""
+        self.untyped_storage().share_memory_()
+        return self
+
+    def is_shared(self: Any) -> bool:
+        """Whether other processes can be given this very memory."""
+        return bool(self.untyped_storage().is_shared())
+
     def dequantize(self: Any) -> Any:
+        """The values in float32."""
         return self.float()
 
     def is_same_size(self: Any, other: Tensor) -> bool:
+        """Whether the two have one shape."""
         return bool(self.shape == other.shape)
 
     def is_set_to(self: Any, tensor: Tensor) -> bool:
@@ -186,9 +204,11 @@ class PythonMembers:
         return _map_elements("apply_", callable, self)
 
     def map_(self: Any, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Any:
+        """Replaces each element with `callable(element, other)`, in Python."""
         return _map_elements("map_", callable, self, tensor)
 
     def map2_(self: Any, x: Tensor, y: Tensor, callable: Callable[[Any, Any, Any], Any]) -> Any:
+        """Replaces each element with `callable(element, x, y)`, in Python."""
         return _map_elements("map2_", callable, self, x, y)
 
     def resize(self: Any, *sizes: Any) -> Any:
@@ -196,12 +216,15 @@ class PythonMembers:
         return self.reshape(*sizes)
 
     def resize_as(self: Any, tensor: Tensor) -> Any:
+        """An old spelling of `reshape_as`."""
         return self.reshape(tensor.shape)
 
     def storage_type(self: Any) -> Any:
+        """The class, such as `FloatStorage`, that stands for this tensor's storage."""
         return torch.storage.LEGACY_CLASSES[self.dtype]
 
     def is_distributed(self: Any) -> bool:
+        """False: a plain tensor is all in one process."""
         return False
 
     @property
@@ -224,6 +247,7 @@ class PythonMembers:
             own.update(hooks or ())
 
     def module_load(self: Any, other: Tensor, assign: bool = False) -> Any:
+        """What takes this tensor's place when `other` is loaded into it from a state dict."""
         return other.detach() if assign else self.copy_(other).detach()
 
 
@@ -239,5 +263,6 @@ for _name, _member in vars(PythonMembers).items():
             "__deepcopy__",
         )
         setattr(Tensor, _name, _C._overridable(_member) if _is_overridable else _member)
+Tensor.numpy = _C._overridable(Tensor.numpy)  # type: ignore[method-assign]
 
 lazy_exports(globals(), {"rushlight._utils": ["_rebuild_from_type_v2"]})

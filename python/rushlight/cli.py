@@ -15,13 +15,15 @@ USAGE = """\
 usage: rushlight run [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
        rushlight alias
        rushlight check PATH...
+       rushlight info
        rushlight --version
 
 run    Does what `python` does with the same arguments, except that `import torch` gives Rushlight,
        in the program and in the Python processes that it starts.
        With --profile, prints at exit which operators the time went to.
 alias  Makes `torch` in this environment load Rushlight, for plain `python` and for pip.
-check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks."""
+check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks.
+info   Prints what a bug report needs: versions, instruction set, threads and back ends."""
 
 
 def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] = ()) -> int:
@@ -47,7 +49,12 @@ def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] =
             from rushlight.compat import check
 
             return check.main([path, *paths])
-        case [unknown, *_] if unknown not in ("alias", "check"):
+        case ["info"]:
+            from rushlight import __config__
+
+            print(__config__.show())
+            return 0
+        case [unknown, *_] if unknown not in ("alias", "check", "info"):
             print(f"rushlight: unknown command {unknown!r}", file=sys.stderr)
     print(USAGE, file=sys.stderr)
     return 2

@@ -126,11 +126,9 @@ PyObject* qualified_name(PyObject* self, void* /*closure*/) {
   return PyUnicode_FromFormat(function_of(self).place == kAsMethod ? "Tensor.%s" : "%s", name_of(self));
 }
 
-PyObject* documentation(PyObject* self, void* /*closure*/) {
-  std::string text;
-  for (const Operator* op : overloads_of(self)) text += format("{}\n", op->schema);
-  return PyUnicode_FromString(text.c_str());
-}
+/// These are read from the type stubs when they are asked for, and so cost nothing at start-up.
+PyObject* documentation(PyObject* self, void* /*closure*/) { return describe(self, "docstring"); }
+PyObject* signature(PyObject* self, void* /*closure*/) { return describe(self, "signature"); }
 
 /// A function is pickled as the attribute that it is.
 PyObject* reduce_function(PyObject* self, PyObject* /*unused*/) {
@@ -161,6 +159,7 @@ PyTypeObject* bind_function_class(nb::module_& module, bool is_method) {
       {"__qualname__", qualified_name},
       {"__module__", module_name},
       {"__doc__", documentation},
+      {"__signature__", signature},
       {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce_function, METH_NOARGS}, {}};
   PyType_Slot slots[] = {slot(Py_tp_call, PyVectorcall_Call),

@@ -48,17 +48,19 @@ PyObject* call_overridable(PyObject* self, PyObject* const* values, size_t flagg
   return PyObject_Vectorcall(object_of(self).function, values, flagged_count, keywords);
 }
 
-/// Its name, documentation and signature are the function's.
+/// Its name, documentation and signature are the function's, or the stubs' where the function has none.
 PyObject* get_attribute(PyObject* self, PyObject* name) {
   const char* spelled = PyUnicode_AsUTF8(name);
   if (spelled == nullptr) return nullptr;
   const std::string_view text = spelled;
   if (text == "__wrapped__") return Py_NewRef(object_of(self).function);
-  if (text != "__doc__" && text != "__module__") {
+  if (text == "__doc__") return describe(object_of(self).function, "docstring");
+  if (text != "__module__") {
     PyObject* own = PyObject_GenericGetAttr(self, name);
     if (own != nullptr || PyErr_ExceptionMatches(PyExc_AttributeError) == 0) return own;
     PyErr_Clear();
   }
+  if (text == "__signature__") return describe(object_of(self).function, "signature");
   return PyObject_GetAttr(object_of(self).function, name);
 }
 
@@ -130,6 +132,10 @@ PyObject* call_override(PyObject* callable, const PythonArguments& call) {
 PyObject* call_override(const char* method, Span<PyObject*> values) {
   const nb::object callable = nb::getattr(reinterpret_cast<PyObject*>(tensor_type), method);
   return call_override(callable.ptr(), {values.data(), values.size()});
+}
+
+PyObject* describe(PyObject* callable, const char* aspect) {
+  return guarded([&] { return package_attribute("_introspection", aspect)(nb::handle(callable)).release().ptr(); });
 }
 
 PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* /*type*/) {

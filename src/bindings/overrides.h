@@ -38,6 +38,9 @@ PyObject* call_override(PyObject* callable, const PythonArguments& call);
 /// The same for one of Tensor's methods.
 PyObject* call_override(const char* method, Span<PyObject*> values);
 
+/// The "docstring" or the "signature" of a callable. Null, with Python's error set, on failure.
+PyObject* describe(PyObject* callable, const char* aspect);
+
 /// The tp_descr_get of a callable that is a method when it is found in a class.
 PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* type);
 

@@ -94,10 +94,12 @@ def _no_grad_trunc_normal_(
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with numbers drawn evenly from `a` to `b`."""
     return _no_grad_uniform_(tensor, a, b, generator)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with normally distributed numbers."""
     return _no_grad_normal_(tensor, mean, std, generator)
 
 
@@ -114,18 +116,22 @@ def trunc_normal_(
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fills the tensor with `val`."""
     return _no_grad_fill_(tensor, val)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with ones."""
     return _no_grad_fill_(tensor, 1.0)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Fills the tensor with zeros."""
     return _no_grad_zero_(tensor)
 
 
 def eye_(tensor: Tensor) -> Tensor:
+    """Fills a matrix with the identity."""
     if tensor.dim() != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
     with torch.no_grad():

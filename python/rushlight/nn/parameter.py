@@ -140,6 +140,8 @@ def is_lazy(param: Any) -> TypeGuard[UninitializedTensorMixin]:
 
 
 class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter that gets its shape when its lazy module first runs."""
+
     cls_to_become = Parameter
 
     def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
@@ -147,6 +149,8 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
 
 
 class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+    """A buffer that gets its shape when its lazy module first runs."""
+
     cls_to_become = Tensor
 
     def __new__(

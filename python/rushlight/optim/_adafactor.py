@@ -15,6 +15,8 @@ def _root_mean_square(tensor: Tensor) -> float:
 
 
 class Adafactor(UpdateRule):
+    """An Adam without momentum that keeps a matrix's second moments as a row and a column."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -23,6 +23,8 @@ def _orthogonalized(matrix: Tensor, options: Options) -> Tensor:
 
 
 class Muon(UpdateRule):
+    """Steps each matrix along its momentum, which Newton-Schulz iterations make nearly orthogonal."""
+
     def __init__(
         self,
         params: ParamsT,

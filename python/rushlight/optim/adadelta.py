@@ -8,6 +8,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class Adadelta(UpdateRule):
+    """Scales each gradient by the ratio of recent updates to recent gradients."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class Adagrad(UpdateRule):
+    """Divides each gradient by the root of the sum of its past squares."""
+
     _takes_sparse_gradients = True
 
     def __init__(

@@ -18,6 +18,8 @@ def update_moments(state: State, grad: Tensor, beta1: float, beta2: float) -> tu
 
 
 class Adam(UpdateRule):
+    """Divides a running mean of the gradient by the root of a running mean of its square."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class Adamax(UpdateRule):
+    """Adam with a decaying maximum of the gradient's magnitude as its divisor."""
+
     def __init__(
         self,
         params: ParamsT,

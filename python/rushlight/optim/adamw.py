@@ -8,6 +8,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class AdamW(Adam):
+    """Adam with a weight decay that shrinks the parameters, apart from the gradient."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -8,6 +8,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class ASGD(UpdateRule):
+    """Gradient descent that also keeps an average of the parameters, from step `t0` on."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class NAdam(UpdateRule):
+    """Adam with Nesterov's momentum."""
+
     def __init__(
         self,
         params: ParamsT,

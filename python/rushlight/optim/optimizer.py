@@ -53,6 +53,22 @@ def _use_grad_for_differentiable(func: Hook) -> Hook:
     return step
 
 
+def _default_to_fused_or_foreach(
+    params: list[Tensor], differentiable: bool, use_fused: bool = False
+) -> tuple[bool, bool]:
+    """Whether a library's optimizer should be (fused, foreach). Here `_foreach` functions are no faster than a loop."""
+    return False, False
+
+
+def _get_scalar_dtype(is_fused: bool | None = None) -> torch.dtype:
+    """The dtype of a step count."""
+    return torch.float64 if torch.get_default_dtype() == torch.float64 and not is_fused else torch.float32
+
+
+def _get_value(x: Any) -> Any:
+    return x.item() if isinstance(x, Tensor) else x
+
+
 def _moved_to(parameter: Tensor, value: Any, key: Any = None) -> Any:
     """Saved state on its parameter's device and, but for step counts, in its floating dtype."""
     if isinstance(value, Tensor):
@@ -102,6 +118,22 @@ class Optimizer:
         if not getattr(kind.step, "hooked", False):
             kind.step = self.profile_hook_step(kind.step)
             kind.step.hooked = True
+
+    @staticmethod
+    def _group_tensors_by_device_and_dtype(tensorlistlist: list[list[Any]], with_indices: bool = False) -> Any:
+        """Splits parallel lists by the device and dtype of the first list's tensors. An empty list stays empty."""
+        groups: dict[Any, tuple[list[list[Any]], list[int]]] = {}
+        for index, first in enumerate(tensorlistlist[0]):
+            lists, indices = groups.setdefault((first.device, first.dtype), ([[] for _ in tensorlistlist], []))
+            for part, whole in zip(lists, tensorlistlist, strict=True):
+                part.extend(whole[index : index + 1])
+            indices.extend([index] * with_indices)
+        return groups
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Libraries' optimizers call this before a step. No graph is ever being captured."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
 
     @staticmethod
     def profile_hook_step(func: Hook) -> Hook:

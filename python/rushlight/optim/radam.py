@@ -11,6 +11,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class RAdam(UpdateRule):
+    """Adam that adapts only once its estimate of the variance is reliable."""
+
     def __init__(
         self,
         params: ParamsT,

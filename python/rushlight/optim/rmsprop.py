@@ -8,6 +8,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class RMSprop(UpdateRule):
+    """Divides each gradient by the root of a running mean of its square."""
+
     def __init__(
         self,
         params: ParamsT,

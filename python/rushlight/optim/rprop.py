@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class Rprop(UpdateRule):
+    """Steps by the gradient's sign, further while that holds and less far when it flips."""
+
     def __init__(
         self,
         params: ParamsT,

@@ -9,6 +9,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class SGD(UpdateRule):
+    """Gradient descent, with optional momentum and weight decay."""
+
     def __init__(
         self,
         params: ParamsT,

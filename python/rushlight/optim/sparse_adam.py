@@ -11,6 +11,8 @@ from rushlight.optim.optimizer import ParamsT
 
 
 class SparseAdam(UpdateRule):
+    """Adam for sparse gradients, which moves only the entries that they have."""
+
     _takes_sparse_gradients = True
 
     def __init__(

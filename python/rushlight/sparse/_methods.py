@@ -59,14 +59,17 @@ def to_sparse(
 
 
 def to_sparse_coo(self: Tensor) -> Tensor:
+    """The tensor as a list of coordinates and values."""
     return to_sparse(self)
 
 
 def to_sparse_csr(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The matrix with compressed rows."""
     return to_sparse(self, layout=torch.sparse_csr, dense_dim=dense_dim)
 
 
 def to_sparse_csc(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The matrix with compressed columns."""
     return to_sparse(self, layout=torch.sparse_csc, dense_dim=dense_dim)
 
 
@@ -81,10 +84,12 @@ def sparse_mask(self: Tensor, mask: Tensor) -> Tensor:
 
 
 def sparse_dim(self: Tensor) -> int:
+    """How many dimensions are stored as indices."""
     return self.dim() - dense_dim(self)
 
 
 def dense_dim(self: Tensor) -> int:
+    """How many of the last dimensions are stored densely."""
     return int(self._contents.values.dim() - 1 if isinstance(self, SparseTensor) else self.dim())
 
 
@@ -94,6 +99,7 @@ def coalesce(self: Tensor) -> Tensor:
 
 
 def is_coalesced(self: Tensor) -> bool:
+    """Whether a sparse tensor's entries are known to be sorted and distinct."""
     return _sparse(self, "is_coalesced", torch.sparse_coo)._contents.is_coalesced
 
 
@@ -110,6 +116,7 @@ def _values(self: Tensor) -> Tensor:
 
 
 def indices(self: Tensor) -> Tensor:
+    """The coordinates of a coalesced sparse tensor's entries, as columns."""
     return _indices(_merged(_sparse(self, "indices"), "indices"))
 
 
@@ -119,16 +126,20 @@ def values(self: Tensor) -> Tensor:
 
 
 def crow_indices(self: Tensor) -> Tensor:
+    """Where each row's entries start, in a tensor with compressed rows."""
     return _sparse(self, "crow_indices", torch.sparse_csr)._contents.indices[0].detach()
 
 
 def col_indices(self: Tensor) -> Tensor:
+    """The column of each entry, in a tensor with compressed rows."""
     return _sparse(self, "col_indices", torch.sparse_csr)._contents.indices[1].detach()
 
 
 def ccol_indices(self: Tensor) -> Tensor:
+    """Where each column's entries start, in a tensor with compressed columns."""
     return _sparse(self, "ccol_indices", torch.sparse_csc)._contents.indices[0].detach()
 
 
 def row_indices(self: Tensor) -> Tensor:
+    """The row of each entry, in a tensor with compressed columns."""
     return _sparse(self, "row_indices", torch.sparse_csc)._contents.indices[1].detach()

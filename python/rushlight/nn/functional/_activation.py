@@ -84,10 +84,12 @@ def tanh(input: Tensor) -> Tensor:
 
 
 def tanhshrink(input: Tensor) -> Tensor:
+    """Each element minus its tanh."""
     return input - input.tanh()
 
 
 def softsign(input: Tensor) -> Tensor:
+    """Each element divided by 1 plus its magnitude."""
     return input / (input.abs() + 1)
 
 
@@ -101,6 +103,7 @@ def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
 
 
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
+    """The softmax of the negated input."""
     return (-input).softmax(_implicit_dim("softmin", input, _stacklevel) if dim is None else dim, dtype)
 
 

@@ -218,6 +218,7 @@ def multilabel_soft_margin_loss(
     reduce: Flag = None,
     reduction: str = "mean",
 ) -> Tensor:
+    """The logistic loss of each class, averaged over the classes."""
     losses = -(target * _nn.log_sigmoid(input) + (1 - target) * _nn.log_sigmoid(-input))
     losses = losses if weight is None else losses * weight
     return _reduced(losses.mean(-1), _number(size_average, reduce, reduction))
@@ -318,6 +319,7 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
+    """A `triplet_margin_loss` with any function as its distance."""
     _check_margin(margin)
     if not anchor.dim() == positive.dim() == negative.dim():
         raise RuntimeError(

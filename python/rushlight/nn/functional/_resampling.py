@@ -79,15 +79,18 @@ def interpolate(
 def upsample(
     input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None
 ) -> Tensor:
+    """The older spelling of `interpolate`."""
     _warn("`nn.functional.upsample` is deprecated. Use `nn.functional.interpolate` instead.")
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
 def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """The older spelling of `interpolate(mode="nearest")`."""
     return upsample(input, size, scale_factor)
 
 
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """The older spelling of `interpolate(mode="bilinear", align_corners=True)`."""
     return upsample(input, size, scale_factor, "bilinear", True)
 
 

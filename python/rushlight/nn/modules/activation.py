@@ -31,26 +31,36 @@ class _InplaceActivation(Module):
 
 
 class ReLU(_InplaceActivation):
+    """Each element, or 0 where it is negative."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, inplace=self.inplace)
 
 
 class SELU(_InplaceActivation):
+    """An `elu` that is scaled to keep a mean of 0 and a variance of 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.selu(input, self.inplace)
 
 
 class SiLU(_InplaceActivation):
+    """Each element times its sigmoid."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.silu(input, self.inplace)
 
 
 class Mish(_InplaceActivation):
+    """Each element times the tanh of its softplus."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.mish(input, self.inplace)
 
 
 class Hardsigmoid(_InplaceActivation):
+    """The line x / 6 + 1 / 2, held between 0 and 1."""
+
     extra_repr = Module.extra_repr
 
     def forward(self, input: Tensor) -> Tensor:
@@ -58,6 +68,8 @@ class Hardsigmoid(_InplaceActivation):
 
 
 class Hardswish(_InplaceActivation):
+    """Each element times its `hardsigmoid`."""
+
     extra_repr = Module.extra_repr
 
     def forward(self, input: Tensor) -> Tensor:
@@ -65,6 +77,8 @@ class Hardswish(_InplaceActivation):
 
 
 class Threshold(_InplaceActivation):
+    """Replaces the elements that do not exceed `threshold` with `value`."""
+
     _shown = ("threshold", "value")
 
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
@@ -76,6 +90,8 @@ class Threshold(_InplaceActivation):
 
 
 class LeakyReLU(_InplaceActivation):
+    """Each element, times `negative_slope` where it is negative."""
+
     _shown = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
@@ -87,6 +103,8 @@ class LeakyReLU(_InplaceActivation):
 
 
 class RReLU(_InplaceActivation):
+    """Leaky ReLU whose slopes are drawn from [lower, upper] in training, and are their mean otherwise."""
+
     _shown = ("lower", "upper")
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
@@ -98,6 +116,8 @@ class RReLU(_InplaceActivation):
 
 
 class Hardtanh(_InplaceActivation):
+    """Each element, held between `min_val` and `max_val`."""
+
     _shown: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(
@@ -121,6 +141,8 @@ class Hardtanh(_InplaceActivation):
 
 
 class ReLU6(Hardtanh):
+    """Each element, held between 0 and 6."""
+
     _shown = ()
 
     def __init__(self, inplace: bool = False) -> None:
@@ -136,41 +158,57 @@ class _Exponential(_InplaceActivation):
 
 
 class ELU(_Exponential):
+    """Each element, or alpha * (exp(x) - 1) where it is negative."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
 
 
 class CELU(_Exponential):
+    """Each element, or alpha * (exp(x / alpha) - 1) where it is negative."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.celu(input, self.alpha, self.inplace)
 
 
 class Sigmoid(Module):
+    """The logistic function 1 / (1 + exp(-x)) of each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return torch.sigmoid(input)
 
 
 class LogSigmoid(Module):
+    """The logarithm of each element's sigmoid, without overflow."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
 
 
 class Tanh(Module):
+    """The hyperbolic tangent of each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return torch.tanh(input)
 
 
 class Tanhshrink(Module):
+    """Each element minus its tanh."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.tanhshrink(input)
 
 
 class Softsign(Module):
+    """Each element divided by 1 plus its magnitude."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softsign(input)
 
 
 class GELU(Module):
+    """Each element times the normal distribution's share below it. `approximate="tanh"` estimates that share."""
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
@@ -183,6 +221,8 @@ class GELU(Module):
 
 
 class Softplus(Module):
+    """A smooth `relu`, log(1 + exp(beta * x)) / beta. It is x itself once beta * x passes `threshold`."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
         self.beta, self.threshold = beta, threshold
@@ -204,11 +244,15 @@ class _Shrink(Module):
 
 
 class Hardshrink(_Shrink):
+    """Each element, or 0 where it is within `lambd` of 0."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardshrink(input, self.lambd)
 
 
 class Softshrink(_Shrink):
+    """Each element, moved towards 0 by `lambd` and no further."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softshrink(input, self.lambd)
 
@@ -242,6 +286,8 @@ class _AlongDimension(Module):
 
 
 class GLU(_AlongDimension):
+    """The first half along `dim`, times the sigmoid of the second."""
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim)
 
@@ -250,16 +296,22 @@ class GLU(_AlongDimension):
 
 
 class Softmax(_AlongDimension):
+    """Exponentials that are scaled to sum to 1 along `dim`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
 
 
 class Softmin(_AlongDimension):
+    """The softmax of the negated input."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmin(input, self.dim)
 
 
 class LogSoftmax(_AlongDimension):
+    """The logarithm of `softmax`, without overflow."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
 

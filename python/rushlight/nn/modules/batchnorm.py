@@ -94,14 +94,20 @@ class _BatchNorm(_NormBase):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Normalises each channel over a batch of vectors or sequences."""
+
     _input_ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
+    """Normalises each channel over a batch of images."""
+
     _input_ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
+    """Normalises each channel over a batch of volumes."""
+
     _input_ranks = (5,)
 
 
@@ -176,12 +182,18 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
 
 
 class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm1d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = BatchNorm1d, (2, 3)
 
 
 class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm2d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = BatchNorm2d, (4,)
 
 
 class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm3d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = BatchNorm3d, (5,)

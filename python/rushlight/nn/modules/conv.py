@@ -193,14 +193,20 @@ class _ConvTransposeNd(_ConvNd):
 
 
 class ConvTranspose1d(_ConvTransposeNd):
+    """The adjoint of `Conv1d`, which enlarges sequences by its stride."""
+
     _rank = 1
 
 
 class ConvTranspose2d(_ConvTransposeNd):
+    """The adjoint of `Conv2d`, which enlarges images by its stride."""
+
     _rank = 2
 
 
 class ConvTranspose3d(_ConvTransposeNd):
+    """The adjoint of `Conv3d`, which enlarges volumes by its stride."""
+
     _rank = 3
 
 
@@ -225,24 +231,36 @@ class _LazyConvXdMixin(LazyModuleMixin):
 
 
 class LazyConv1d(_LazyConvXdMixin, Conv1d):
+    """A `Conv1d` that takes its number of channels from its first input."""
+
     cls_to_become = Conv1d
 
 
 class LazyConv2d(_LazyConvXdMixin, Conv2d):
+    """A `Conv2d` that takes its number of channels from its first input."""
+
     cls_to_become = Conv2d
 
 
 class LazyConv3d(_LazyConvXdMixin, Conv3d):
+    """A `Conv3d` that takes its number of channels from its first input."""
+
     cls_to_become = Conv3d
 
 
 class LazyConvTranspose1d(_LazyConvXdMixin, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes its number of channels from its first input."""
+
     cls_to_become = ConvTranspose1d
 
 
 class LazyConvTranspose2d(_LazyConvXdMixin, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes its number of channels from its first input."""
+
     cls_to_become = ConvTranspose2d
 
 
 class LazyConvTranspose3d(_LazyConvXdMixin, ConvTranspose3d):
+    """A `ConvTranspose3d` that takes its number of channels from its first input."""
+
     cls_to_become = ConvTranspose3d

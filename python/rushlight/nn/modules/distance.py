@@ -22,6 +22,8 @@ class PairwiseDistance(Module):
 
 
 class CosineSimilarity(Module):
+    """The cosine of the angle between the vectors along `dim`."""
+
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self.dim, self.eps = dim, eps

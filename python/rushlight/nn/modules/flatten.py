@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Flatten(Module):
+    """Merges the dimensions from `start_dim` to `end_dim`, by default all but the batch's."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
@@ -25,6 +27,8 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
+    """Splits one dimension into several."""
+
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
         if not isinstance(unflattened_size, (tuple, list)) or not all(isinstance(n, int) for n in unflattened_size):

@@ -24,11 +24,15 @@ class _Patches(Module):
 
 
 class Unfold(_Patches):
+    """Each sliding patch of an image, as a column."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.unfold(input, self.kernel_size, self.dilation, self.padding, self.stride)
 
 
 class Fold(_Patches):
+    """Adds columns back into the sliding patches of an image."""
+
     def __init__(
         self,
         output_size: _size_2_t,

@@ -46,24 +46,36 @@ class _InstanceNorm(_NormBase):
 
 
 class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each sequence."""
+
     _input_ranks = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
+    """Normalises each channel of each image."""
+
     _input_ranks = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each volume."""
+
     _input_ranks = (4, 5)
 
 
 class LazyInstanceNorm1d(_LazyNormBase, _InstanceNorm):
+    """An `InstanceNorm1d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = InstanceNorm1d, (2, 3)
 
 
 class LazyInstanceNorm2d(_LazyNormBase, _InstanceNorm):
+    """An `InstanceNorm2d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = InstanceNorm2d, (3, 4)
 
 
 class LazyInstanceNorm3d(_LazyNormBase, _InstanceNorm):
+    """An `InstanceNorm3d` that takes its number of channels from its first input."""
+
     cls_to_become, _input_ranks = InstanceNorm3d, (4, 5)

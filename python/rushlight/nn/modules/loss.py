@@ -44,16 +44,22 @@ class _MarginLoss(_Loss):
 
 
 class L1Loss(_Loss):
+    """The absolute difference from the target."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class MSELoss(_Loss):
+    """The squared difference from the target."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
+    """The absolute difference from the target, rounded off by a parabola within `beta`."""
+
     def __init__(
         self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean", beta: float = 1.0
     ) -> None:
@@ -65,6 +71,8 @@ class SmoothL1Loss(_Loss):
 
 
 class HuberLoss(_Loss):
+    """Half the squared difference from the target, going on as a line past `delta`."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.delta = delta
@@ -74,6 +82,8 @@ class HuberLoss(_Loss):
 
 
 class NLLLoss(_WeightedLoss):
+    """The negated log-probability of each target class."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -94,6 +104,8 @@ class NLLLoss2d(NLLLoss):
 
 
 class CrossEntropyLoss(_WeightedLoss):
+    """The cross-entropy between logits and target classes or probabilities."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -148,11 +160,15 @@ class LinearCrossEntropyLoss(_WeightedLoss):
 
 
 class BCELoss(_WeightedLoss):
+    """The cross-entropy between probabilities and targets from 0 to 1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
+    """The cross-entropy between the sigmoids of logits and targets from 0 to 1."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -171,6 +187,8 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence of the target from the log-probabilities in the input."""
+
     def __init__(
         self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean", log_target: bool = False
     ) -> None:
@@ -182,6 +200,8 @@ class KLDivLoss(_Loss):
 
 
 class PoissonNLLLoss(_Loss):
+    """The negative log-likelihood of counts under Poisson rates."""
+
     def __init__(
         self,
         log_input: bool = True,
@@ -199,6 +219,8 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
+    """The negative log-likelihood of targets under normal distributions of predicted means and variances."""
+
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.full, self.eps = full, eps
@@ -208,6 +230,8 @@ class GaussianNLLLoss(_Loss):
 
 
 class CTCLoss(_Loss):
+    """The negative log-likelihood of target sequences, over all their alignments with the input."""
+
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
         super().__init__(reduction=reduction)
         self.blank, self.zero_infinity = blank, zero_infinity
@@ -218,21 +242,29 @@ class CTCLoss(_Loss):
 
 
 class SoftMarginLoss(_Loss):
+    """The logistic loss, for targets of 1 and -1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.soft_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelMarginLoss(_Loss):
+    """What each target class's score lacks of leading each other class by 1."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelSoftMarginLoss(_WeightedLoss):
+    """The logistic loss of each class, averaged over the classes."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.multilabel_soft_margin_loss(input, target, self.weight, reduction=self.reduction)
 
 
 class MultiMarginLoss(_WeightedLoss):
+    """What the target class's score lacks of leading each other class by `margin`."""
+
     def __init__(
         self,
         p: int = 1,
@@ -251,6 +283,8 @@ class MultiMarginLoss(_WeightedLoss):
 
 
 class HingeEmbeddingLoss(_MarginLoss):
+    """The input where the target is 1, and what it lacks of `margin` where that is -1."""
+
     def __init__(
         self, margin: float = 1.0, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
     ) -> None:
@@ -261,16 +295,22 @@ class HingeEmbeddingLoss(_MarginLoss):
 
 
 class CosineEmbeddingLoss(_MarginLoss):
+    """Draws pairs with target 1 together by angle, and pushes those with -1 apart."""
+
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class MarginRankingLoss(_MarginLoss):
+    """What target * (input1 - input2) lacks of `margin`."""
+
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class TripletMarginLoss(_MarginLoss):
+    """What the negative lacks of being `margin` further from the anchor than the positive is."""
+
     def __init__(
         self,
         margin: float = 1.0,
@@ -291,6 +331,8 @@ class TripletMarginLoss(_MarginLoss):
 
 
 class TripletMarginWithDistanceLoss(_MarginLoss):
+    """A `TripletMarginLoss` with any function as its distance."""
+
     def __init__(
         self,
         *,

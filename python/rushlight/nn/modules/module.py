@@ -300,6 +300,7 @@ class Module:
     # Attributes
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a parameter, or with None keeps its name free for one."""
         table = _table(self, "_parameters", "parameter")
         _check_name(self, table, "parameter", name)
         _check_type(param, Parameter, "parameter", name)
@@ -322,6 +323,7 @@ class Module:
             self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Adds a submodule, as assigning the attribute does."""
         if module is not None and not isinstance(module, Module):
             raise TypeError(f"{type(module).__name__} is not a Module subclass")
         table = _table(self, "_modules", "module")
@@ -399,6 +401,7 @@ class Module:
         setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
         path, _, name = target.rpartition(".")
         parameter = _member(self.get_submodule(path), name)
         if not isinstance(parameter, Parameter):
@@ -406,6 +409,7 @@ class Module:
         return parameter
 
     def get_buffer(self, target: str) -> Tensor:
+        """The buffer with this dotted name."""
         path, _, name = target.rpartition(".")
         owner = self.get_submodule(path)
         buffer: Tensor = _member(owner, name)
@@ -418,6 +422,7 @@ class Module:
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
+        """This module and each one below it, with its dotted name."""
         memo = set() if memo is None else memo
         if self in memo:
             return
@@ -429,10 +434,12 @@ class Module:
                 yield from child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """This module and each one below it, once."""
         named = self.named_modules() if remove_duplicate else self.named_modules(remove_duplicate=False)
         return (module for _, module in named)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Each direct submodule, with its name."""
         seen = set()
         for name, child in self._modules.items():
             if child is not None and child not in seen:
@@ -440,6 +447,7 @@ class Module:
                 yield name, child
 
     def children(self) -> Iterator[Module]:
+        """Each direct submodule, once."""
         return (child for _, child in self.named_children())
 
     def _named_members(
@@ -461,17 +469,21 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter, with its dotted name."""
         return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Each parameter, once, as an optimizer takes them."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer, with its dotted name."""
         return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer, once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
@@ -482,6 +494,7 @@ class Module:
         return self
 
     def train(self, mode: bool = True) -> Self:
+        """Tells layers such as dropout and batch normalization, here and below, whether they are being trained."""
         if not isinstance(mode, bool):
             raise ValueError("training mode is expected to be boolean")
         self.training = mode
@@ -490,14 +503,17 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """The same as `train(False)`."""
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freezes or thaws every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients, or with `set_to_none=False` fills them with zeros."""
         _clear_gradients(self.parameters(), set_to_none)
 
     # Converting
@@ -540,10 +556,15 @@ class Module:
         return self._apply(lambda tensor: torch.empty_like(tensor, device=device), recurse=recurse)
 
     def cpu(self) -> Self:
+        """Moves the tensors to the CPU, in place."""
         return self._apply(lambda tensor: tensor.cpu())
 
     def cuda(self, device: Any = None) -> Self:
         return self._apply(lambda tensor: tensor.cuda(device))
+
+    def share_memory(self) -> Self:
+        """Moves the parameters, their gradients and the buffers to memory that other processes can share."""
+        return self._apply(lambda tensor: tensor.share_memory_())
 
     def type(self, dst_type: Any) -> Self:
         return self._apply(lambda tensor: tensor.type(dst_type))
@@ -632,9 +653,11 @@ class Module:
         return load_tree(self, state_dict, strict, assign)
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Calls `hook(module, prefix, keep_vars)` before the state is gathered."""
         return _add_hook(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: Any) -> RemovableHandle:
+        """Calls `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
         getattr(hook, "__func__", hook)._from_public_api = True
         return _add_hook(self._state_dict_hooks, hook)
 
@@ -642,12 +665,14 @@ class Module:
         return _add_hook(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Calls `hook(module, state_dict, prefix, ...)` before loading."""
         return self._register_load_state_dict_pre_hook(hook, with_module=True)
 
     def _register_load_state_dict_pre_hook(self, hook: Hook, with_module: bool = False) -> RemovableHandle:
         return _add_hook(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
 
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Calls `hook(module, incompatible_keys)` after loading."""
         return _add_hook(self._load_state_dict_post_hooks, hook)
 
     # Printing

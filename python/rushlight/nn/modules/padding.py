@@ -47,60 +47,84 @@ class _ZeroPadNd(_ConstantPadNd):
 
 
 class ConstantPad1d(_ConstantPadNd):
+    """Pads the last dimension with `value`."""
+
     _rank = 1
 
 
 class ConstantPad2d(_ConstantPadNd):
+    """Pads the last two dimensions with `value`."""
+
     _rank = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
+    """Pads the last three dimensions with `value`."""
+
     _rank = 3
 
 
 class ZeroPad1d(_ZeroPadNd, ConstantPad1d):
-    pass
+    """Pads the last dimension with zeros."""
 
 
 class ZeroPad2d(_ZeroPadNd, ConstantPad2d):
-    pass
+    """Pads the last two dimensions with zeros."""
 
 
 class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
-    pass
+    """Pads the last three dimensions with zeros."""
 
 
 class ReflectionPad1d(_PadNd):
+    """Pads the last dimension with a mirror image."""
+
     _rank, _mode = 1, "reflect"
 
 
 class ReflectionPad2d(_PadNd):
+    """Pads the last two dimensions with a mirror image."""
+
     _rank, _mode = 2, "reflect"
 
 
 class ReflectionPad3d(_PadNd):
+    """Pads the last three dimensions with a mirror image."""
+
     _rank, _mode = 3, "reflect"
 
 
 class ReplicationPad1d(_PadNd):
+    """Pads the last dimension by repeating the edge."""
+
     _rank, _mode = 1, "replicate"
 
 
 class ReplicationPad2d(_PadNd):
+    """Pads the last two dimensions by repeating the edge."""
+
     _rank, _mode = 2, "replicate"
 
 
 class ReplicationPad3d(_PadNd):
+    """Pads the last three dimensions by repeating the edge."""
+
     _rank, _mode = 3, "replicate"
 
 
 class CircularPad1d(_PadNd):
+    """Pads the last dimension by wrapping around."""
+
     _rank, _mode = 1, "circular"
 
 
 class CircularPad2d(_PadNd):
+    """Pads the last two dimensions by wrapping around."""
+
     _rank, _mode = 2, "circular"
 
 
 class CircularPad3d(_PadNd):
+    """Pads the last three dimensions by wrapping around."""
+
     _rank, _mode = 3, "circular"

@@ -82,6 +82,8 @@ class _AvgPoolNd(_Pool):
 
 
 class AvgPool1d(_AvgPoolNd):
+    """The mean of each sliding window of each sequence."""
+
     def __init__(
         self,
         kernel_size: _size_any_t,
@@ -157,76 +159,114 @@ class _FractionalMaxPoolNd(_Pool):
 
 
 class MaxPool1d(_MaxPoolNd):
+    """The maximum of each sliding window of each sequence."""
+
     _function = "max_pool1d"
 
 
 class MaxPool2d(_MaxPoolNd):
+    """The maximum of each sliding window of each image."""
+
     _function = "max_pool2d"
 
 
 class MaxPool3d(_MaxPoolNd):
+    """The maximum of each sliding window of each volume."""
+
     _function = "max_pool3d"
 
 
 class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts pooled values back at their indices, in sequences of zeros."""
+
     _function = "max_unpool1d"
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts pooled values back at their indices, in images of zeros."""
+
     _function = "max_unpool2d"
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts pooled values back at their indices, in volumes of zeros."""
+
     _function = "max_unpool3d"
 
 
 class AvgPool2d(_AvgPoolNd):
+    """The mean of each sliding window of each image."""
+
     _function = "avg_pool2d"
 
 
 class AvgPool3d(_AvgPoolNd):
+    """The mean of each sliding window of each volume."""
+
     _function = "avg_pool3d"
 
 
 class LPPool1d(_LPPoolNd):
+    """The p-norm of each sliding window of each sequence."""
+
     _function = "lp_pool1d"
 
 
 class LPPool2d(_LPPoolNd):
+    """The p-norm of each sliding window of each image."""
+
     _function = "lp_pool2d"
 
 
 class LPPool3d(_LPPoolNd):
+    """The p-norm of each sliding window of each volume."""
+
     _function = "lp_pool3d"
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
+    """Takes maxima of each sequence down to `output_size`."""
+
     _function = "adaptive_max_pool1d"
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
+    """Takes maxima of each image down to `output_size`."""
+
     _function = "adaptive_max_pool2d"
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """Takes maxima of each volume down to `output_size`."""
+
     _function = "adaptive_max_pool3d"
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """Averages each sequence down to `output_size`."""
+
     _function = "adaptive_avg_pool1d"
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
+    """Averages each image down to `output_size`."""
+
     _function = "adaptive_avg_pool2d"
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """Averages each volume down to `output_size`."""
+
     _function = "adaptive_avg_pool3d"
 
 
 class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """Max pooling of images, with random steps between the windows."""
+
     _function = "fractional_max_pool2d"
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """Max pooling of volumes, with random steps between the windows."""
+
     _function = "fractional_max_pool3d"

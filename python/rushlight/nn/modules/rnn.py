@@ -27,7 +27,9 @@ _GATE_COUNTS = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 def _input_share(mode: str, input: Tensor, weight: Tensor, bias: Tensor | None, hidden_bias: Tensor | None) -> Tensor:
     """What the gates get from the input, with both biases unless a GRU's reset gate must scale one of them."""
-    return F.linear(input, weight, bias if mode == "GRU" or bias is None or hidden_bias is None else bias + hidden_bias)
+    if mode != "GRU" and hidden_bias is not None:
+        bias = hidden_bias if bias is None else bias + hidden_bias
+    return F.linear(input, weight, bias)
 
 
 def _step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
@@ -65,6 +67,29 @@ def _scan(
         outputs.append(state[0])
     final = tuple(map(torch.cat, zip(state, *finished[::-1], strict=True)))
     return torch.cat(outputs[::-1] if reverse else outputs), final
+
+
+def _run_layers(
+    mode: str,
+    data: Tensor,
+    sizes: Sequence[int],
+    initial: State,
+    weights: Sequence[dict[str, Any]],
+    bidirectional: bool,
+    dropout: float,
+) -> tuple[Tensor, State]:
+    """`weights` has an entry for each direction of each layer."""
+    directions, finals = 1 + bidirectional, []
+    for first in range(0, len(weights), directions):
+        if first and dropout:
+            data = F.dropout(data, dropout)
+        outputs: list[Tensor] = []
+        for i in range(first, first + directions):
+            output, final = _scan(mode, data, sizes, tuple(x[i] for x in initial), weights[i], bool(outputs))
+            outputs.append(output)
+            finals.append(final)
+        data = torch.cat(outputs, 1) if bidirectional else outputs[0]
+    return data, tuple(map(torch.stack, zip(*finals, strict=True)))
 
 
 def _reset(module: Module) -> None:
@@ -168,18 +193,9 @@ class RNNBase(Module):
         super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
 
     def _run_layers(self, data: Tensor, sizes: Sequence[int], initial: State) -> tuple[Tensor, State]:
-        directions, finals = 1 + self.bidirectional, []
-        for layer in range(self.num_layers):
-            if layer:
-                data = F.dropout(data, self.dropout, self.training)
-            outputs: list[Tensor] = []
-            for i in range(layer * directions, (layer + 1) * directions):
-                weights = {name.rpartition("_l")[0]: getattr(self, name) for name in self._all_weights[i]}
-                output, final = _scan(self.mode, data, sizes, tuple(x[i] for x in initial), weights, bool(outputs))
-                outputs.append(output)
-                finals.append(final)
-            data = torch.cat(outputs, 1) if self.bidirectional else outputs[0]
-        return data, tuple(map(torch.stack, zip(*finals, strict=True)))
+        weights = [{name.rpartition("_l")[0]: getattr(self, name) for name in names} for names in self._all_weights]
+        dropout = self.dropout if self.training else 0.0
+        return _run_layers(self.mode, data, sizes, initial, weights, self.bidirectional, dropout)
 
     def _initial(self, input: Tensor, hx: Any, *batch: int) -> State:
         widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
@@ -217,6 +233,8 @@ def _reordered(state: State, order: Tensor | None) -> State:
 
 
 class RNN(RNNBase):
+    """Stacked Elman layers, with tanh or ReLU."""
+
     def __init__(
         self,
         input_size: int,
@@ -231,6 +249,8 @@ class RNN(RNNBase):
 
 
 class GRU(RNNBase):
+    """Stacked layers of gated recurrent units."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("GRU", *args, **kwargs)
 
@@ -243,6 +263,8 @@ class LSTM(RNNBase):
 
 
 class RNNCellBase(Module):
+    """The weights of one recurrent step, with `num_chunks` gates."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
     ) -> None:
@@ -270,6 +292,8 @@ class RNNCellBase(Module):
 
 
 class RNNCell(RNNCellBase):
+    """One step of an Elman layer."""
+
     def __init__(
         self,
         input_size: int,
@@ -290,6 +314,8 @@ class RNNCell(RNNCellBase):
 
 
 class GRUCell(RNNCellBase):
+    """One step of a gated recurrent unit."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
@@ -300,6 +326,8 @@ class GRUCell(RNNCellBase):
 
 
 class LSTMCell(RNNCellBase):
+    """One step of a long short-term memory, whose state is the pair (hidden, cell)."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:

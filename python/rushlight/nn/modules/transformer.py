@@ -8,7 +8,7 @@ import math
 import rushlight as torch
 from rushlight.nn import functional as F
 from rushlight.nn import init
-from rushlight.nn.modules.activation import MultiheadAttention
+from rushlight.nn.modules.activation import GELU, MultiheadAttention, ReLU
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.dropout import Dropout
 from rushlight.nn.modules.linear import Linear
@@ -88,10 +88,18 @@ class _TransformerLayer(Module):
 
 
 class TransformerEncoderLayer(_TransformerLayer):
+    """Self-attention and a feed-forward block."""
+
     _attentions = ("self_attn",)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"activation_relu_or_gelu": 0} | super().__getstate__()  # PyTorch reads it after unpickling.
+        return {"activation_relu_or_gelu": self.activation_relu_or_gelu} | super().__getstate__()  # For PyTorch.
+
+    @property
+    def activation_relu_or_gelu(self) -> int:
+        """1 for ReLU, 2 for GELU and 0 for any other."""
+        is_relu = self.activation is F.relu or isinstance(self.activation, ReLU)
+        return 1 if is_relu else 2 * (self.activation is F.gelu or isinstance(self.activation, GELU))
 
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self._feed_forward(x))
@@ -108,6 +116,8 @@ class TransformerEncoderLayer(_TransformerLayer):
 
 
 class TransformerDecoderLayer(_TransformerLayer):
+    """Self-attention, attention to the encoder's output, and a feed-forward block."""
+
     _attentions = ("self_attn", "multihead_attn")
 
     def _mha_block(
@@ -137,8 +147,21 @@ class TransformerDecoderLayer(_TransformerLayer):
         return self._residual(x, self.norm3, self._ff_block)
 
 
+def _is_standard(layer: Module) -> bool:
+    """Whether PyTorch has a kernel that runs this layer on nested tensors."""
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first or not layer.activation_relu_or_gelu:
+        return False
+    attention = layer.self_attn
+    if not isinstance(attention, MultiheadAttention) or attention.in_proj_bias is None or attention.num_heads % 2:
+        return False
+    return bool(attention.batch_first and attention._qkv_same_embed_dim and layer.norm1.eps == layer.norm2.eps)
+
+
 class TransformerEncoder(Module):
-    """A stack of copies of one layer. Nested tensors are never used, so padded positions are computed too."""
+    """A stack of copies of one layer.
+
+    Where PyTorch would drop the padding by way of nested tensors, padded positions leave the last layer as zeros.
+    """
 
     def __init__(
         self,
@@ -150,7 +173,15 @@ class TransformerEncoder(Module):
     ) -> None:
         super().__init__()
         self.layers, self.num_layers, self.norm = _get_clones(encoder_layer, num_layers), num_layers, norm
-        self.enable_nested_tensor, self.use_nested_tensor, self.mask_check = enable_nested_tensor, False, mask_check
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _is_standard(encoder_layer)
+
+    def _drops_padding(self, src: Tensor) -> bool:
+        if not self.use_nested_tensor or self.layers[0].training or src.dim() != 3:
+            return False
+        if not torch.backends.mha.get_fastpath_enabled() or torch.is_autocast_enabled(src.device.type):
+            return False
+        return not (torch.is_grad_enabled() and any(x.requires_grad for x in [src, *self.layers[0].parameters()]))
 
     def forward(
         self,
@@ -160,8 +191,18 @@ class TransformerEncoder(Module):
         is_causal: bool | None = None,
     ) -> Tensor:
         is_causal = _is_causal(mask, is_causal)
+        dropped: Tensor | None = None
+        if src_key_padding_mask is not None and mask is None and self._drops_padding(src):
+            padding = src_key_padding_mask != 0
+            dropped = torch.arange(src.size(1), device=src.device) >= (~padding).sum(1, keepdim=True)
+            if self.mask_check:
+                dropped = dropped & (dropped == padding).all()
+            else:
+                src_key_padding_mask = dropped
         for layer in self.layers:
             src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=is_causal)
+        if dropped is not None:
+            src = src.masked_fill(dropped.unsqueeze(-1), 0)
         return src if self.norm is None else self.norm(src)
 
 

@@ -41,10 +41,14 @@ class Upsample(Module):
 
 
 class UpsamplingNearest2d(Upsample):
+    """Resizes images by repeating pixels."""
+
     def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor)
 
 
 class UpsamplingBilinear2d(Upsample):
+    """Resizes images by linear interpolation, with their corners aligned."""
+
     def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)

@@ -37,6 +37,7 @@ def get_total_norm(
 def clip_grads_with_norm_(
     parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
+    """Scales gradients whose `total_norm` is known down to `max_norm`, in place."""
     with torch.no_grad():
         scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
         if scale.is_cpu and scale == 1:  # Reading it is free here, and saves a pass over all the gradients.
@@ -71,6 +72,7 @@ def clip_grad_norm(
 
 
 def clip_grad_value_(parameters: Tensors, clip_value: float, foreach: bool | None = None) -> None:
+    """Holds each element of the gradients within `clip_value` of zero, in place."""
     with torch.no_grad():
         for gradient in _gradients(parameters):
             gradient.clamp_(-float(clip_value), float(clip_value))

@@ -9,6 +9,7 @@ from rushlight import Tensor
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """All the elements of the parameters, end to end."""
     return torch.cat([parameter.reshape(-1) for parameter in parameters])
 
 

@@ -6,7 +6,7 @@ An `amount` is a count if it is an int, and a fraction if it is a float, of the 
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import rushlight as torch
@@ -40,6 +40,17 @@ class BasePruningMethod(DerivedWeight):
     def _tensor_name(self) -> str:
         return self.name
 
+    @_tensor_name.setter
+    def _tensor_name(self, name: str) -> None:
+        self.name = name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_tensor_name" if key == "name" else key: value for key, value in vars(self).items()}  # As PyTorch's.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for key, value in state.items():
+            setattr(self, key, value)
+
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -70,8 +81,11 @@ class BasePruningMethod(DerivedWeight):
         scores = (weight if importance_scores is None else importance_scores).detach()
         if scores.shape != weight.shape:
             raise AssertionError(f"importance_scores should have the shape {weight.shape}, not {scores.shape}")
-        if BasePruningMethod.find(module, name):
+        if (earlier := BasePruningMethod.find(module, name)) is not None:
             setattr(module, f"{name}_mask", method._narrowed(scores, getattr(module, f"{name}_mask")))
+            method = PruningContainer(*(earlier if isinstance(earlier, PruningContainer) else [earlier]), method)
+            hooks = module._forward_pre_hooks
+            hooks[next(key for key, hook in hooks.items() if hook is earlier)] = method
             method(module, None)
         else:
             mask = method.compute_mask(scores, torch.ones_like(weight))
@@ -81,6 +95,41 @@ class BasePruningMethod(DerivedWeight):
     def prune(self, t: Tensor, default_mask: Tensor | None = None, importance_scores: Tensor | None = None) -> Tensor:
         mask = torch.ones_like(t) if default_mask is None else default_mask
         return t * self.compute_mask(t if importance_scores is None else importance_scores, mask)
+
+    def remove(self, module: Module) -> None:
+        """Makes the pruning permanent, and the weight a plain parameter again."""
+        parameter = getattr(module, f"{self.name}_orig")
+        parameter.data = self.apply_mask(module).data
+        self.uninstall(module, parameter, "orig", "mask")
+
+
+class PruningContainer(BasePruningMethod):
+    """The methods that have pruned one tensor, in order. The last prunes what the mask of the others leaves."""
+
+    def __init__(self, *args: BasePruningMethod) -> None:
+        self._pruning_methods: tuple[BasePruningMethod, ...] = ()
+        for method in args:
+            self.add_pruning_method(method)
+
+    def add_pruning_method(self, method: BasePruningMethod) -> None:
+        if not isinstance(method, BasePruningMethod):
+            raise TypeError(f"{type(method)} is not a BasePruningMethod subclass")
+        name = vars(self).setdefault("name", method.name)
+        if method.name != name:
+            raise ValueError(f"Can only add pruning methods acting on '{name}', but this one acts on '{method.name}'")
+        self._pruning_methods += (method,)
+
+    def __len__(self) -> int:
+        return len(self._pruning_methods)
+
+    def __iter__(self) -> Iterator[BasePruningMethod]:
+        return iter(self._pruning_methods)
+
+    def __getitem__(self, idx: int) -> BasePruningMethod:
+        return self._pruning_methods[idx]
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        return self[-1]._narrowed(t, default_mask)
 
 
 def _channels(t: Tensor, dim: int) -> Tensor:
@@ -211,9 +260,8 @@ def remove(module: Module, name: str) -> Module:
     """Makes the pruning permanent, and the weight a plain parameter again."""
     if (method := BasePruningMethod.find(module, name)) is None:
         raise ValueError(f"Parameter '{name}' of module {module} has to be pruned before pruning can be removed")
-    parameter = getattr(module, f"{name}_orig")
-    parameter.data = method.apply_mask(module).data
-    return method.uninstall(module, parameter, "orig", "mask")
+    method.remove(module)
+    return module
 
 
 def is_pruned(module: Module) -> bool:

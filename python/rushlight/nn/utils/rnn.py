@@ -55,6 +55,14 @@ class PackedSequence(namedtuple("PackedSequence", ["data", "batch_sizes", "sorte
     def int(self) -> PackedSequence:
         return self.to(torch.int32)
 
+    def pin_memory(self) -> PackedSequence:
+        return type(self)(
+            self.data.pin_memory(), self.batch_sizes, *(x if x is None else x.pin_memory() for x in self[2:])
+        )
+
+    def is_pinned(self) -> bool:
+        return bool(self.data.is_pinned())
+
     @property
     def is_cuda(self) -> bool:
         return bool(self.data.is_cuda)

@@ -49,6 +49,7 @@ def spectral_norm(
 
 
 def remove_spectral_norm(module: Module, name: str = "weight") -> Module:
+    """Makes the normalised weight a plain parameter."""
     if (hook := SpectralNorm.find(module, name)) is None:
         raise ValueError(f"spectral_norm of '{name}' not found in {module}")
     return hook.uninstall(module, Parameter(hook.compute_weight(module, False).detach()), "orig", "u", "v")

@@ -26,6 +26,7 @@ def weight_norm(module: Module, name: str = "weight", dim: int | None = 0) -> Mo
 
 
 def remove_weight_norm(module: Module, name: str = "weight") -> Module:
+    """Makes the normalised weight a plain parameter."""
     if (hook := WeightNorm.find(module, name)) is None:
         raise ValueError(f"weight_norm of '{name}' not found in {module}")
     return hook.uninstall(module, Parameter(hook.compute_weight(module).detach()), "g", "v")

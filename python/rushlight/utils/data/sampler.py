@@ -34,6 +34,8 @@ class Sampler(Generic[_T_co]):
 
 
 class SequentialSampler(Sampler[int]):
+    """The indices in order."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 

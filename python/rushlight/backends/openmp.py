@@ -1,0 +1,1 @@
+from rushlight._absent_device import is_available as is_available

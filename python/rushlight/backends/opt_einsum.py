@@ -1,0 +1,4 @@
+from rushlight._absent_device import is_available as is_available
+
+enabled = False
+strategy = None
