@@ -13,7 +13,8 @@ set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common>)
 
 # On Arm, g++ would hoist a register tile's loads until its sums no longer fit in the registers.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set_property(SOURCE src/rush/cpu/kernels_simd/gemm_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+  set_property(SOURCE src/rush/cpu/kernels_simd/gemm_kernels.cpp src/rush/cpu/kernels_simd/gemm_tiles.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
 endif()
 
 # The order of the objects matters: see Note [Instruction sets].

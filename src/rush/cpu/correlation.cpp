@@ -5,6 +5,7 @@
 
 #include "rush/cpu/gemm_kernels.h"
 #include "rush/cpu/parallel.h"
+#include "rush/cpu/pixel_products.h"
 #include "rush/cpu/reaches.h"
 #include "rush/cpu/winograd.h"
 
@@ -62,11 +63,7 @@ void fill_with_bias(const Volume& output, const char* bias) {
 bool try_pointwise(const Correlation& pass, const Filters& filters) {
   const Volume& input = pass.input;
   const Volume& output = pass.output;
-  for (int d = 0; d < 3; ++d) {
-    const Window& window = pass.windows[d];
-    if (window.taps != 1 || window.stride != 1 || window.padding != 0) return false;
-    if (input.sizes[2 + d] != output.sizes[2 + d]) return false;
-  }
+  if (!pass.is_pointwise()) return false;
   const std::optional<int64_t> from = input.position_stride();
   const std::optional<int64_t> to = output.position_stride();
   if (!from || !to || pass.groups != 1 || pass.dtype == DType::Int64) return false;
@@ -175,16 +172,28 @@ struct Sweeps {
   const int64_t result_bytes;
 };
 
-void correlate_channel_vectors(const Correlation& pass, const Filters& filters) {
+void correlate_depthwise_channels(const Correlation& pass, const Filters& filters) {
   const int64_t channels = pass.input.channels();
   const int64_t size = pass.input.itemsize;
-  const WindowKernels& kernels = window_kernels(size);
   const Scratch<char> weights(pass.taps() * channels * size);
-  kernels.copy_matrices({weights.data(), channels, 1}, {filters.weights, 1, pass.taps()}, 1, pass.taps(), channels);
-  for_each_window(pass.input, pass.output, &pass.windows, [&](const ClippedWindow& window) {
-    kernels.sum_channels(pass.output.at(window.target_offset), window.source, window.taps,
-                         weights.data() + window.first_tap * channels * size, window.tap_steps, filters.bias, channels);
-  });
+  window_kernels(size).copy_matrices({weights.data(), channels, 1}, {filters.weights, 1, pass.taps()}, 1, pass.taps(),
+                                     channels);
+  correlate_channel_vectors(pass, weights.data(), filters.bias);
+}
+
+void correlate_pixels(const Correlation& pass, const Filters& filters) {
+  const int64_t k = pass.filter_size();
+  const bool reorders = !filters.taps_first && pass.taps() > 1 && pass.inputs_per_group() > 1;
+  const Scratch<char> taps_first(reorders ? pass.output.channels() * k * pass.input.itemsize : 0);
+  if (reorders) {
+    const Volume given{const_cast<char*>(filters.weights),
+                       pass.input.itemsize,
+                       {pass.output.channels(), pass.inputs_per_group(), 1, 1, pass.taps()},
+                       {k, pass.taps(), 0, 0, 1}};
+    copy_volume(given.channels_last(taps_first.data()), given);
+  }
+  const InputMatrix weights{reorders ? taps_first.data() : filters.weights, 1, k, pass.outputs_per_group() * k};
+  correlate_by_pixel_products(pass, {weights, false, filters.bias});
 }
 
 void correlate_depthwise(const Correlation& pass, const Filters& filters) {
@@ -213,8 +222,7 @@ void correlate_depthwise(const Correlation& pass, const Filters& filters) {
 }
 
 void correlate_on_grid(const Correlation& pass, const Filters& filters) {
-  if (is_depthwise(pass)) return correlate_depthwise(pass, filters);
-  if (!suits_winograd(pass) || !correlate_by_winograd(pass, filters)) correlate_by_products(pass, filters);
+  is_depthwise(pass) ? correlate_depthwise(pass, filters) : correlate_by_products(pass, filters);
 }
 
 /// Cuts large images into bands, whose grids stay in the cache.
@@ -318,6 +326,26 @@ void sum_gradient_by_products(const Correlation& pass, char* sums) {
 
 }  // namespace
 
+bool Correlation::is_pointwise() const {
+  for (int d = 0; d < 3; ++d) {
+    const Window& window = windows[d];
+    if (window.taps != 1 || window.stride != 1 || window.padding != 0) return false;
+    if (input.sizes[2 + d] != output.sizes[2 + d]) return false;
+  }
+  return true;
+}
+
+void correlate_channel_vectors(const Correlation& pass, const void* weights, const char* bias,
+                               const Epilogue* epilogue) {
+  const int64_t channels = pass.input.channels();
+  const auto sum_channels = window_kernels(pass.input.itemsize).sum_channels;
+  const auto sum = [&](const ClippedWindows& windows) {
+    const char* first_weights = static_cast<const char*>(weights) + windows.first_tap * channels * pass.input.itemsize;
+    sum_channels(windows.pixels, first_weights, windows.tap_steps, bias);
+  };
+  for_each_window(pass.input, pass.output, &pass.windows, sum, epilogue);
+}
+
 void share_tasks(int64_t tasks, int64_t multiplies_each, FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t threads = available_threads();
   const bool is_balanced = tasks % threads == 0 || tasks >= 3 * threads;
@@ -341,8 +369,10 @@ void PartialSums::add_up() const {
 void correlate(const Correlation& pass, const Filters& filters) {
   if (pass.filter_size() == 0) return fill_with_bias(pass.output, filters.bias);
   if (is_depthwise(pass) && pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output)) {
-    return correlate_channel_vectors(pass, filters);
+    return correlate_depthwise_channels(pass, filters);
   }
+  if (suits_winograd(pass)) return correlate_by_winograd(pass, filters);
+  if (suits_pixel_products(pass) && pass.output.positions() > 1) return correlate_pixels(pass, filters);
   if (!try_pointwise(pass, filters)) correlate_in_bands(pass, filters);
 }
 
@@ -355,9 +385,7 @@ void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
   } else if (!suits_winograd_gradient(pass) || !sum_gradient_by_winograd(pass, sums.data())) {
     sum_gradient_by_products(pass, sums.data());
   }
-  const int64_t row = gradient.sizes[4] * gradient.channels();
-  const Volume::Extents taps_first{pass.filter_size(), 1, gradient.sizes[3] * row, row, gradient.channels()};
-  copy_volume(gradient, gradient.relaid(sums.data(), taps_first));
+  copy_volume(gradient, gradient.channels_last(sums.data()));
 }
 
 }  // namespace rush::cpu

@@ -19,6 +19,8 @@ struct Correlation {
   int64_t inputs_per_group() const { return input.channels() / groups; }
   int64_t outputs_per_group() const { return output.channels() / groups; }
   int64_t filter_size() const { return inputs_per_group() * taps(); }
+  /// Whether each output reads just the input at its own position.
+  bool is_pointwise() const;
 };
 
 /// One packed filter for each output channel.
@@ -33,6 +35,11 @@ void correlate(const Correlation& pass, const Filters& filters);
 
 /// Reads the output as a gradient, and writes that of the weights, which is [outputs, inputs per group, taps...].
 void find_filter_gradient(const Correlation& pass, const Volume& gradient);
+
+/// A depthwise pass between tensors that satisfy has_channel_vectors(). The weights are [taps, channels].
+/// With an epilogue, the output must have no gaps.
+void correlate_channel_vectors(const Correlation& pass, const void* weights, const char* bias,
+                               const Epilogue* epilogue = nullptr);
 
 // What the methods share.
 

@@ -10,12 +10,17 @@
 #include <utility>
 
 #include "rush/core/memory.h"
+#include "rush/cpu/convert.h"
 #include "rush/cpu/gemm_kernels.h"
 #include "rush/cpu/parallel.h"
 
 // Note [The order of a product's sums]
 // The method, and every cut along k, follow from the shapes and strides alone. Only cuts along m and n look at the
 // threads or the caches, and they do not change the arithmetic of any element.
+
+// Note [Packed factors]
+// pack_factor() cuts k into the blocks that a product would use. Each block holds all the panels, one after another and
+// at their full width, so whichever columns a thread takes, it reads one unbroken run of memory.
 
 namespace rush::cpu {
 namespace {
@@ -24,20 +29,19 @@ constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kThinBlockDepth = 4096;
 constexpr int64_t kMostThinSums = 8192;
 constexpr int64_t kMostTaskRows = 1536;
+constexpr int64_t kShortTaskRows = 96;
 constexpr int64_t kMostTaskColumns = 1024;
 // In multiply-adds: about two microseconds.
 constexpr int64_t kWorkPerThread = 80'000;
 // Packing an element, or just waiting for it, takes as long as using it for this many rows.
 constexpr int64_t kRowsPerRead = 12;
 
-constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
-
-/// The size of the fewest equal pieces that are multiples of `unit` and no larger than about `most`.
-constexpr int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
-  return round_up(total <= most ? total : divide_up(total, divide_up(total, most)), unit);
-}
-
 const GemmKernels& kernels_for(DType dtype) { return RUSH_WITH_ACTIVE_ISA(gemm_kernels(dtype)); }
+
+/// See Note [Pairs of bfloat16].
+const PairKernels* pairs_for(DType dtype) {
+  return dtype == DType::BFloat16 ? RUSH_WITH_ACTIVE_ISA(pair_kernels()) : nullptr;
+}
 
 DType result_dtype(const Gemm& product) { return product.wide_result ? compute_dtype(product.dtype) : product.dtype; }
 
@@ -74,6 +78,19 @@ void transpose(Gemm& product) {
   product.addend = product.addend.transposed();
 }
 
+bool has_plain_factors(const Gemm& product) {
+  return product.a_source == nullptr && product.b_source == nullptr && !product.b_is_packed;
+}
+
+int64_t packed_block_depth(int64_t k, const PairKernels* pairs) {
+  return std::min(even_piece(k, pairs != nullptr ? 2 * kBlockDepth : kBlockDepth, 16), k);
+}
+
+/// Tells the epilogue, if there is one, of whole products.
+void announce_batches(const Gemm& product, int64_t first, int64_t end) {
+  if (product.epilogue != nullptr) (*product.epilogue)(first* product.m, (end - first) * product.m, 0, product.n);
+}
+
 enum class Method : uint8_t {
   Packed,       // Copies b block by block into the order in which the register tiles read it.
   DotProducts,  // Few rows, and b's columns are packed: x @ w.T
@@ -96,11 +113,13 @@ struct Task {
 
 class Multiplication {
  public:
-  explicit Multiplication(const Gemm& product)
+  Multiplication(const Gemm& product, bool is_transposed)
       : product_(product),
+        is_transposed_(is_transposed),
         kernels_(kernels_for(product.dtype)),
         wide_(compute_dtype(product.dtype)),
-        method_(choose_method()) {
+        method_(choose_method()),
+        pairs_(method_ == Method::Packed && product.b_source == nullptr ? pairs_for(product.dtype) : nullptr) {
     cut_depth();
     cut_result();
   }
@@ -127,7 +146,7 @@ class Multiplication {
     const int64_t m = product_.m;
     const int64_t n = product_.n;
     const int64_t k = product_.k;
-    if (product_.b_source != nullptr || m > 32) return Method::Packed;
+    if (!has_plain_factors(product_) || m > 32) return Method::Packed;
     const bool has_packed_rows = product_.b.column_stride == 1 && n > 1;
     // Each dot product ends by adding up a vector's lanes, which only a long one pays for.
     if (product_.b.row_stride == 1 && !has_packed_rows && k >= (2 * m - 1) * kernels_.lanes) return Method::DotProducts;
@@ -143,7 +162,7 @@ class Multiplication {
                           : method_ == Method::DotProducts ? 4 * kThinBlockDepth
                                                            : (product_.m * product_.n <= 4096 ? 2 : 16) * kBlockDepth;
     slice_depth_ = product_.k;
-    if (product_.k < 2 * least) return;
+    if (product_.k < 2 * least || product_.b_is_packed) return;
     constexpr int64_t kMostSliceSums = 1 << 17;
     const int64_t sums = product_.batches * product_.m * round_up(product_.n, kernels_.panel_width);
     const int64_t slices = std::bit_floor<uint64_t>(std::clamp<int64_t>(kMostSliceSums / sums, 1, product_.k / least));
@@ -157,14 +176,19 @@ class Multiplication {
     const int64_t k = product_.k;
     const bool packs = method_ == Method::Packed;
     const int64_t unit = kernels_.panel_width;
-    block_depth_ = std::min(even_piece(slice_depth_, packs ? kBlockDepth : kThinBlockDepth, 16), slice_depth_);
+    block_depth_ = packs ? packed_block_depth(slice_depth_, pairs_)
+                         : std::min(even_piece(slice_depth_, kThinBlockDepth, 16), slice_depth_);
     const int64_t most_columns =
-        packs ? packed_block_bytes() / (std::max<int64_t>(block_depth_, 64) * itemsize(wide_)) : kMostThinSums / m;
+        packs ? packed_block_bytes() / (std::max<int64_t>(steps(block_depth_), 64) * itemsize(wide_))
+              : kMostThinSums / m;
     const int64_t most_panels = std::max<int64_t>(most_columns / unit, 1);
     // Narrow tasks are shared out most evenly, but a copy of a should serve several blocks of b.
     const bool copies_a = packs && !reads_a_in_place();
     task_columns_ = even_piece(n, copies_a ? kMostTaskColumns : most_panels * unit, unit);
-    task_rows_ = std::min(even_piece(m, copies_a ? kMostTaskRows / 2 : kMostTaskRows, kTileRows), m);
+    // A packed b that stays in the cache costs nothing to go through again, so short tasks can keep their sums there.
+    const bool b_stays = reads_b_in_place() && k * n * itemsize(wide_) <= packed_block_bytes();
+    const int64_t most_rows = b_stays ? kShortTaskRows : copies_a ? kMostTaskRows / 2 : kMostTaskRows;
+    task_rows_ = std::min(even_piece(m, most_rows, kTileRows), m);
 
     const double work = static_cast<double>(product_.batches * n) * static_cast<double>(k) *
                         (static_cast<double>(m) + kRowsPerRead / 2.0);
@@ -222,8 +246,11 @@ class Multiplication {
   void run_tasks(int64_t tasks) const {
     const bool packs = method_ == Method::Packed;
     const auto bytes = [&](int64_t count) { return round_up(count * itemsize(wide_), 64); };
-    const int64_t a_bytes = reads_a_in_place() ? 0 : bytes(task_rows_ * packed_a_stride());
-    const int64_t b_bytes = packs ? bytes(block_depth_ * block_columns_) : 0;
+    int64_t a_bytes = reads_a_in_place() ? 0 : bytes(task_rows_ * packed_a_stride());
+    if (const RowSource* source = product_.a_source) {
+      a_bytes = round_up(task_rows_ * (block_depth_ / source->run_length + 2) * int64_t{sizeof(void*)}, 64);
+    }
+    const int64_t b_bytes = packs && !reads_b_in_place() ? bytes(steps(block_depth_) * block_columns_) : 0;
     const int64_t sums_bytes = slices_ > 1 || sums_in_place() ? 0 : bytes(task_rows_ * sums_stride());
     parallel_for(tasks, is_long_ ? 1 : tasks, [&](int64_t begin, int64_t end) {
       const Scratch<char> memory(a_bytes + b_bytes + sums_bytes);
@@ -244,18 +271,26 @@ class Multiplication {
   bool reads_a_in_place() const {
     const InputMatrix& a = product_.a;
     if (product_.dtype != wide_) return false;
+    if (product_.a_source != nullptr) return true;
     // Otherwise each step along k is in another cache line, and too many of those share too few places in the cache.
     return a.column_stride == 1 || (method_ == Method::Packed && std::abs(a.column_stride) * block_depth_ <= 4096);
   }
 
-  /// Whether the register tiles can apply the epilogue themselves, and keep their running sums in c.
+  bool reads_b_in_place() const { return product_.b_is_packed && (product_.dtype == wide_ || pairs_ != nullptr); }
+
+  /// How many values, or pairs of them, the register tiles read along this depth.
+  int64_t steps(int64_t depth) const { return pairs_ != nullptr ? divide_up(depth, 2) : depth; }
+  /// How many values a packed b holds for it.
+  int64_t padded(int64_t depth) const { return pairs_ != nullptr ? round_up(depth, 2) : depth; }
+
+  /// Whether the register tiles can finish the sums themselves, and keep their running sums in c.
   bool sums_in_place() const {
     return method_ == Method::Packed && slices_ == 1 && result_dtype(product_) == wide_ &&
            product_.c.column_stride == 1 && (product_.addend.column_stride == 0 || product_.addend.column_stride == 1);
   }
 
   // The padding keeps rows from falling on the same places in the cache.
-  int64_t packed_a_stride() const { return round_up(block_depth_, 16) + 16; }
+  int64_t packed_a_stride() const { return round_up(steps(block_depth_), 16) + 16; }
   int64_t sums_stride() const { return task_columns_ + 16; }
 
   OutputMatrix sums_for(const Task& task, const Buffers& buffers) const {
@@ -277,18 +312,41 @@ class Multiplication {
   InputMatrix a_for(const Task& block, char* buffer) const {
     const InputMatrix a = starting_at(product_.a, product_.dtype, block.batch, block.row, block.first);
     if (reads_a_in_place()) return a;
-    kernels_.pack(buffer, packed_a_stride(), a, block.rows, block.depth());
+    (pairs_ != nullptr ? pairs_->pack_a : kernels_.pack)(buffer, packed_a_stride(), a, block.rows, block.depth());
     return {buffer, packed_a_stride(), 1};
   }
 
+  RunTable runs_for(const Task& block, char* buffer) const {
+    const int64_t length = product_.a_source->run_length;
+    const int64_t first_run = block.first / length;
+    const auto** starts = reinterpret_cast<const void**>(buffer);
+    product_.a_source->locate(
+        {starts, block.batch, block.row, block.rows, first_run, divide_up(block.end, length) - first_run});
+    return {starts, block.rows, length, block.first % length};
+  }
+
   InputMatrix b_for(const Task& block) const {
-    return starting_at(product_.b, product_.dtype, block.batch, block.first, block.column);
+    if (!product_.b_is_packed) return starting_at(product_.b, product_.dtype, block.batch, block.first, block.column);
+    // See Note [Packed factors].
+    const InputMatrix blocks{product_.b.data, round_up(product_.n, kernels_.panel_width), padded(block.depth()),
+                             product_.b.batch_stride};
+    return {starting_at(blocks, product_.dtype, block.batch, block.first, block.column).data, kernels_.panel_width, 1};
+  }
+
+  /// Of a block of a packed b.
+  int64_t packed_size(const Task& block) const {
+    return padded(block.depth()) * round_up(block.columns, kernels_.panel_width);
   }
 
   InputMatrix packed_b_for(const Task& block, char* buffer) const {
+    if (reads_b_in_place()) return b_for(block);
+    if (product_.b_is_packed) {
+      convert(buffer, wide_, b_for(block).data, product_.dtype, packed_size(block));
+      return {buffer, kernels_.panel_width, 1};
+    }
     const int64_t width = std::min(kernels_.panel_width, round_up(block.columns, kernels_.lanes));
     if (product_.b_source == nullptr) {
-      kernels_.pack(buffer, width, b_for(block), block.depth(), block.columns);
+      (pairs_ != nullptr ? pairs_->pack_b : kernels_.pack)(buffer, width, b_for(block), block.depth(), block.columns);
       return {buffer, width, 1};
     }
     for (int64_t column = 0; column < block.columns; column += width) {
@@ -305,36 +363,47 @@ class Multiplication {
     const InputMatrix b = b_for(block);
     const auto* data = static_cast<const char*>(b.data);
     const int64_t size = itemsize(product_.dtype);
+    if (product_.b_is_packed) return {data, 1, packed_size(block) * size};
     if (b.column_stride == 1) return {data, block.depth(), block.columns * size, b.row_stride * size};
     if (b.row_stride == 1) return {data, block.columns, block.depth() * size, b.column_stride * size};
     return {};
   }
 
   void run_packed(const Task& task, const Task& next_task, const Buffers& buffers, const OutputMatrix& sums) const {
-    const bool applies_epilogue = sums_in_place();
-    InputMatrix a;
+    const bool finishes = sums_in_place();
+    InputMatrix a{nullptr, 0, 1};
+    RunTable runs;
     for (Task block = block_at(task, task.first, task.column), next{}; block.first < task.end; block = next) {
       const int64_t columns_done = block.column + block.columns - task.column;
       next = columns_done < task.columns ? block_at(task, block.first, task.column + columns_done)
                                          : block_at(task, block.end, task.column);
-      if (block.column == task.column) a = a_for(block, buffers.a);
+      if (block.column == task.column && product_.a_source != nullptr) runs = runs_for(block, buffers.a);
+      if (block.column == task.column && product_.a_source == nullptr) a = a_for(block, buffers.a);
       Gemm part{wide_,
                 block.rows,
                 block.columns,
-                block.depth(),
+                steps(block.depth()),
                 a,
                 packed_b_for(block, buffers.b),
                 starting_at(sums, wide_, 0, 0, block.column - task.column)};
-      if (applies_epilogue) part.alpha = product_.alpha;
-      if (applies_epilogue && block.end == task.end) part.activation = product_.activation;
+      if (finishes) part.alpha = product_.alpha;
+      const auto announce_rows = [&](int64_t row, int64_t rows, int64_t /*column*/, int64_t columns) {
+        announce(block.batch, block.row + row, rows, block.column, columns);
+      };
+      const Epilogue epilogue = announce_rows;
+      if (finishes && block.end == task.end) {
+        part.activation = product_.activation;
+        if (product_.epilogue != nullptr) part.epilogue = &epilogue;
+      }
       if (block.first > task.first) {
         part.addend = as_input(part.c);
-      } else if (applies_epilogue) {
+      } else if (finishes) {
         part.addend = starting_at(product_.addend, wide_, block.batch, block.row, block.column);
         part.beta = product_.beta;
       }
-      kernels_.multiply_packed(
-          part, memory_of_b(next.first < task.end ? next : block_at(next_task, next_task.first, next_task.column)));
+      (pairs_ != nullptr ? pairs_->multiply_packed : kernels_.multiply_packed)(
+          part, runs,
+          memory_of_b(next.first < task.end ? next : block_at(next_task, next_task.first, next_task.column)));
     }
   }
 
@@ -356,12 +425,21 @@ class Multiplication {
     part.c = starting_at(part.c, dtype, task.batch, task.row, task.column);
     part.addend = starting_at(part.addend, dtype, task.batch, task.row, task.column);
     kernels_for(dtype).finish(part, as_input(sums), parts);
+    if (product_.epilogue != nullptr) announce(task.batch, task.row, task.rows, task.column, task.columns);
+  }
+
+  void announce(int64_t batch, int64_t row, int64_t rows, int64_t column, int64_t columns) const {
+    if (!is_transposed_) return (*product_.epilogue)(batch * product_.m + row, rows, column, columns);
+    // NOLINTNEXTLINE(readability-suspicious-call-argument)
+    (*product_.epilogue)(batch* product_.n + column, columns, row, rows);
   }
 
   const Gemm& product_;
+  const bool is_transposed_;  // From what the epilogue expects.
   const GemmKernels& kernels_;
   const DType wide_;
   const Method method_;
+  const PairKernels* const pairs_;
   int64_t slices_ = 1;
   int64_t slice_depth_ = 0;
   int64_t block_depth_ = 0;
@@ -374,7 +452,7 @@ class Multiplication {
   OutputMatrix slice_sums_;  // A batch for each slice of each product.
 };
 
-/// With nothing to multiply, only the epilogue is left.
+/// With nothing to multiply, only the addend is left.
 void multiply_empty(Gemm product) {
   const DType dtype = result_dtype(product);
   const int64_t bytes = round_up(product.n, 16) * itemsize(compute_dtype(dtype));
@@ -386,21 +464,24 @@ void multiply_empty(Gemm product) {
     product.c = starting_at(product.c, dtype, 1, 0, 0);
     product.addend = starting_at(product.addend, dtype, 1, 0, 0);
   }
+  announce_batches(product, 0, product.batches);
 }
 
 /// Turns the product so that c's rows are packed, or so that its short side is m, and gives unused strides the
-/// values that suit the kernels.
-Gemm oriented(Gemm product) {
+/// values that suit the kernels. Returns whether it is now transposed.
+bool orient(Gemm& product) {
   if (product.beta == 0 || product.addend.data == nullptr) product.addend = {};
-  if (product.b_source == nullptr) {
+  bool turns = false;
+  if (has_plain_factors(product)) {
     constexpr int64_t kNarrow = 4;
     const bool is_column_major = product.c.row_stride == 1 && product.c.column_stride != 1;
-    if (std::min(product.m, product.n) <= kNarrow ? product.n < product.m : is_column_major) transpose(product);
-    if (product.m == 1 && product.n == 1 && product.b.row_stride != 1) transpose(product);
+    turns = std::min(product.m, product.n) <= kNarrow ? product.n < product.m : is_column_major;
+    turns |= product.m == 1 && product.n == 1 && product.b.row_stride != 1;
   }
+  if (turns) transpose(product);
   if (product.n == 1) product.c.column_stride = product.addend.column_stride = 1;
   if (product.k == 1) product.a.column_stride = 1;
-  return product;
+  return turns;
 }
 
 }  // namespace
@@ -410,18 +491,50 @@ void gemm(const Gemm& product) {
   if (product.k == 0 || product.alpha == 0) return multiply_empty(product);
 
   const GemmKernels& kernels = kernels_for(product.dtype);
-  if (product.k <= kMostSmallDepth && kernels.multiply_small != nullptr && product.b_source == nullptr) {
-    // In vector operations. The epilogue costs about eight.
+  if (product.k <= kMostSmallDepth && kernels.multiply_small != nullptr && has_plain_factors(product)) {
+    // In vector operations. Finishing a sum costs about eight.
     constexpr int64_t kMostSmallCost = 500;
     const int64_t cost = product.m * ((product.n - 1) / kernels.lanes + 1) * (product.k + 8);
     if (cost <= kMostSmallCost) {
-      if (product.batches == 1) return kernels.multiply_small(product, 0, 1);
-      return parallel_for(product.batches, grain_for(8 * cost),
-                          [&](int64_t begin, int64_t end) { kernels.multiply_small(product, begin, end); });
+      return parallel_for(product.batches, product.batches == 1 ? 1 : grain_for(8 * cost),
+                          [&](int64_t begin, int64_t end) {
+                            kernels.multiply_small(product, begin, end);
+                            announce_batches(product, begin, end);
+                          });
     }
   }
-  const Gemm turned = oriented(product);
-  Multiplication(turned).run();
+  Gemm turned = product;
+  const bool is_transposed = orient(turned);
+  Multiplication(turned, is_transposed).run();
+}
+
+int64_t packed_factor_size(DType dtype, int64_t k, int64_t n) {
+  return (pairs_for(dtype) != nullptr ? round_up(k, 2) : k) * round_up(n, kernels_for(dtype).panel_width);
+}
+
+void pack_factor(void* target, DType dtype, const InputMatrix& b, int64_t k, int64_t n) {
+  const GemmKernels& kernels = kernels_for(dtype);
+  const DType wide = compute_dtype(dtype);
+  const int64_t width = kernels.panel_width;
+  const int64_t panels = divide_up(n, width);
+  const PairKernels* pairs = pairs_for(dtype);
+  const bool narrows = wide != dtype && pairs == nullptr;
+  const int64_t block_depth = packed_block_depth(k, pairs);
+  parallel_for(divide_up(k, block_depth) * panels, grain_for(block_depth * width), [&](int64_t begin, int64_t end) {
+    const Scratch<char> widened(narrows ? block_depth * width * itemsize(wide) : 0);
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t first = index / panels * block_depth;
+      const int64_t column = index % panels * width;
+      const int64_t depth = std::min(block_depth, k - first);
+      const int64_t padded = round_up(depth, pairs != nullptr ? 2 : 1);
+      char* panel = static_cast<char*>(target) + (first * panels * width + column * padded) * itemsize(dtype);
+      char* values = narrows ? widened.data() : panel;
+      if (n - column < width) std::memset(values, 0, padded * width * itemsize(narrows ? wide : dtype));
+      (pairs != nullptr ? pairs->pack_b : kernels.pack)(values, width, starting_at(b, dtype, 0, first, column), depth,
+                                                        std::min(width, n - column));
+      if (narrows) convert(panel, dtype, values, wide, depth * width);
+    }
+  });
 }
 
 }  // namespace rush::cpu

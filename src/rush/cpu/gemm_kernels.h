@@ -16,6 +16,20 @@ inline constexpr int kMostSmallDepth = 32;
 
 constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
+
+/// The size of the fewest equal pieces that are multiples of `unit` and no larger than about `most`.
+constexpr int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
+  return round_up(total <= most ? total : divide_up(total, divide_up(total, most)), unit);
+}
+
+/// Rows that a RowSource has located: run r of row i starts at starts[r * stride + i].
+struct RunTable {
+  const void* const* starts = nullptr;
+  int64_t stride = 0;
+  int64_t run_length = 0;
+  int64_t skipped = 0;  // Of the first run.
+};
 
 /// Memory that is needed next: `runs` runs of `run_bytes`, each `stride_bytes` after the last.
 struct Upcoming {
@@ -44,8 +58,9 @@ struct GemmKernels {
   void (*pack)(void* panels, int64_t width, const InputMatrix& source, int64_t rows, int64_t columns);
 
   /// One product, all in T. Its b came from pack(), with b.row_stride as the width. The rows of c are packed, and the
-  /// addend's column stride is 0 or 1. Meanwhile, fetches `upcoming` into the cache.
-  void (*multiply_packed)(const Gemm& product, const Upcoming& upcoming);
+  /// addend's column stride is 0 or 1. `runs` replace a if they have starts. Meanwhile, fetches `upcoming` into the
+  /// cache.
+  void (*multiply_packed)(const Gemm& product, const RunTable& runs, const Upcoming& upcoming);
 
   /// For a b whose columns are packed.
   void (*add_dot_products)(const ThinProduct& product);
@@ -59,6 +74,19 @@ struct GemmKernels {
   void (*multiply_small)(const Gemm& product, int64_t first_batch, int64_t end_batch);
 };
 
-RUSH_DECLARE_PER_ISA(const GemmKernels& gemm_kernels(DType dtype);)
+// Note [Pairs of bfloat16]
+// AVX512-BF16 multiplies two neighbours along k and adds both to a float32 sum, in the time of one multiply-add. Such
+// a pair takes the room of a float, so a product of pairs is laid out as a float32 product of half the depth. An odd
+// depth ends with a zero. The instruction takes subnormal numbers as zero.
+struct PairKernels {
+  // As pack(), with the width in pairs. Those of a lie along its rows, and make one panel.
+  decltype(GemmKernels::pack) pack_a;
+  decltype(GemmKernels::pack) pack_b;
+  decltype(GemmKernels::multiply_packed) multiply_packed;
+};
+
+RUSH_DECLARE_PER_ISA(const GemmKernels& gemm_kernels(DType dtype);
+                     /// Null where the processor has nothing faster than float32.
+                     const PairKernels* pair_kernels();)
 
 }  // namespace rush::cpu

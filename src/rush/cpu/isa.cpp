@@ -42,6 +42,17 @@ bool is_supported(Isa isa) {
   return isa == Isa::Baseline;
 }
 
+bool has_fast_bfloat16() {
+#if defined(RUSH_EMULATE_AVX512)
+  return true;
+#elif defined(__x86_64__)
+  // Intel's processors have the instruction too, but take longer over it than over the two multiply-adds.
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 const char* isa_name(Isa isa) { return isa == Isa::Avx512 ? "avx512" : isa == Isa::Avx2 ? "avx2" : "baseline"; }
 
 Isa active_isa() {

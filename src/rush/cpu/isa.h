@@ -17,6 +17,8 @@ enum class Isa : uint8_t { Baseline, Avx2, Avx512 };
 Isa active_isa();
 bool is_supported(Isa isa);
 const char* isa_name(Isa isa);  // baseline, avx2, avx512
+/// Whether the Avx512 set may also use the bfloat16 dot product, and gains by it.
+bool has_fast_bfloat16();
 
 /// Throws if RUSHLIGHT_ISA names a set that is unknown or that this processor lacks. Loading the library cannot.
 void check_isa_request();

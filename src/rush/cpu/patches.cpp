@@ -78,6 +78,12 @@ std::optional<int64_t> Volume::position_stride() const {
   return stride;
 }
 
+std::optional<int64_t> Volume::pixel_stride() const {
+  if (positions() == 1) return strides[0];
+  const std::optional<int64_t> stride = position_stride();
+  return stride && (images() == 1 || strides[0] == positions() * *stride) ? stride : std::nullopt;
+}
+
 Volume Volume::slice(int64_t dim, int64_t first, int64_t count, int64_t step) const {
   Volume part = *this;
   part.data = at(first * strides[dim]);

@@ -31,6 +31,8 @@ struct Volume {
   int64_t positions() const { return sizes[2] * sizes[3] * sizes[4]; }
   /// The step from each position to the next, if it is always the same.
   std::optional<int64_t> position_stride() const;
+  /// The same, going on from each image to the next.
+  std::optional<int64_t> pixel_stride() const;
 
   char* at(int64_t offset) const { return data + offset * itemsize; }
   /// Up to `count` indices along `dim`, from `first` on.
@@ -42,6 +44,11 @@ struct Volume {
   /// The same sizes in other memory, with the positions packed.
   Volume relaid(const void* memory, int64_t image_stride, int64_t channel_stride) const {
     return relaid(memory, {image_stride, channel_stride, sizes[3] * sizes[4], sizes[4], 1});
+  }
+  /// The same sizes in other memory, packed with the channels last.
+  Volume channels_last(const void* memory) const {
+    const int64_t row = sizes[4] * channels();
+    return relaid(memory, {positions() * channels(), 1, sizes[3] * row, row, channels()});
   }
 
   char* data;

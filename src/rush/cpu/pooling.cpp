@@ -82,10 +82,26 @@ void search_windows(const Volume& input, const Volume& output, const std::option
 void search_channels(const Volume& input, const Volume& output, const std::optional<Windows>& windows,
                      int64_t* indices) {
   const auto max_channels = window_kernels(input.itemsize).max_channels;
-  for_each_window(input, output, windows ? &*windows : nullptr, [&](const ClippedWindow& window) {
-    max_channels(output.at(window.target_offset), indices != nullptr ? indices + window.target_offset : nullptr,
-                 window.source, window.taps, window.first_position, window.position_steps, input.channels());
+  for_each_window(input, output, windows ? &*windows : nullptr, [&](const ClippedWindows& run) {
+    max_channels(run.pixels, indices != nullptr ? indices + run.target_offset : nullptr, run.positions);
   });
+}
+
+/// Averages windows over channels-last floats in one pass. Returns false for other layouts, and for windows so large
+/// that a sum in order would lose accuracy.
+bool try_averaging_channels(const Volume& input, const Volume& output, const std::optional<Windows>& windows,
+                            bool count_padding, std::optional<int64_t> divisor) {
+  double taps = 1;
+  for (int d = 0; d < 3; ++d) {
+    taps *= static_cast<double>(windows ? (*windows)[d].taps : divide_up(input.sizes[2 + d], output.sizes[2 + d]));
+  }
+  if (taps > 256 || !has_channel_vectors(input, output)) return false;
+  const auto mean_channels = window_kernels(input.itemsize).mean_channels;
+  for_each_window(input, output, windows ? &*windows : nullptr, [&](const ClippedWindows& run) {
+    mean_channels(run.pixels,
+                  static_cast<double>(divisor.value_or(count_padding ? run.padded_count : run.pixels.taps.count)));
+  });
+  return true;
 }
 
 /// The index of each element of a plane, as a float, in the layout of the grid.
@@ -246,6 +262,11 @@ void avg_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
   }
   const int64_t rank = output_size.size();
   const std::optional<Windows> windows = windows_if_any(rank, kernel_size, stride, padding, {1});
+  if (!transposed && self.is_floating_point() &&
+      try_averaging_channels(Volume::reading(self, rank), Volume::writing(out, rank), windows, count_include_pad,
+                             divisor_override)) {
+    return;
+  }
   SmallVector<Reaches, 3> reaches;
   SmallVector<AxisMap, 3> sums;
   constexpr int64_t kLongestFloatSum = 256;  // An axis is summed in order, so its error grows with its length.

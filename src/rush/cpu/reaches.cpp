@@ -7,7 +7,7 @@
 namespace rush::cpu {
 namespace {
 
-/// The lists of a ClippedWindow. They depend only on its extent, which most windows share with the one before.
+/// The lists of ClippedWindows. They depend only on its extent, which most windows share with the one before.
 struct TapLists {
   void fit(const Reach& depth, const Reach& height, const Reach& width, const Volume& input, const Windows& windows) {
     if (counts == std::array{depth.count, height.count, width.count}) return;
@@ -51,13 +51,22 @@ Reaches find_reaches(int64_t inputs, int64_t outputs, const Window* window) {
 }
 
 void for_each_window(const Volume& input, const Volume& output, const Windows* windows,
-                     FunctionRef<void(const ClippedWindow&)> visit) {
+                     FunctionRef<void(const ClippedWindows&)> visit, const Epilogue* epilogue) {
   const Windows taps = windows != nullptr ? *windows : Windows();
   std::array<Reaches, 3> reaches;
   int64_t row_cost = input.channels() * output.sizes[4];
   for (int d = 0; d < 3; ++d) {
     reaches[d] = find_reaches(input.sizes[2 + d], output.sizes[2 + d], windows != nullptr ? &taps[d] : nullptr);
     row_cost *= std::max<int64_t>(reaches[d].front().count, 1);
+  }
+  const int64_t stride = taps[2].stride;
+  Offsets run_lengths{1};
+  for (int64_t x = 1; x < output.sizes[4]; ++x) {
+    const Reach& last = reaches[2][x - 1];
+    const Reach& next = reaches[2][x];
+    const bool is_alike = next.first == last.first + stride && next.count == last.count &&
+                          next.first_tap == last.first_tap && next.padded_count == last.padded_count;
+    is_alike ? void(++run_lengths.back()) : run_lengths.push_back(1);
   }
   const int64_t rows = output.sizes[2] * output.sizes[3];
   parallel_for(output.images() * rows, grain_for(row_cost / 2), [&](int64_t begin, int64_t end) {
@@ -71,17 +80,27 @@ void for_each_window(const Volume& input, const Volume& output, const Windows* w
       const int64_t source =
           image * input.strides[0] + depth.first * input.strides[2] + height.first * input.strides[3];
       int64_t target = image * output.strides[0] + z * output.strides[2] + y * output.strides[3];
-      for (const Reach& width : reaches[2]) {
+      int64_t x = 0;
+      for (const int64_t count : run_lengths) {
+        const Reach& width = reaches[2][x];
         lists.fit(depth, height, width, input, taps);
-        visit({input.at(source + width.first * input.strides[4]),
-               {lists.offsets.data(), lists.offsets.size()},
+        visit({{output.at(target),
+                input.at(source + width.first * input.strides[4]),
+                {lists.offsets.data(), lists.offsets.size()},
+                input.channels(),
+                count,
+                output.strides[4],
+                stride * input.strides[4]},
                target,
                (depth.first_tap * taps[1].taps + height.first_tap) * taps[2].taps + width.first_tap,
                lists.tap_steps.data(),
-               (depth.first * input.sizes[3] + height.first) * input.sizes[4] + width.first,
-               lists.position_steps.data()});
-        target += output.strides[4];
+               {(depth.first * input.sizes[3] + height.first) * input.sizes[4] + width.first, stride,
+                lists.position_steps.data()},
+               depth.padded_count * height.padded_count * width.padded_count});
+        x += count;
+        target += count * output.strides[4];
       }
+      if (epilogue != nullptr) (*epilogue)(row* output.sizes[4], output.sizes[4], 0, output.channels());
     }
   });
 }

@@ -20,15 +20,14 @@ using Reaches = SmallVector<Reach, 16>;
 /// Without a window they adapt: each takes every input that its share of the axis touches.
 Reaches find_reaches(int64_t inputs, int64_t outputs, const Window* window);
 
-/// What one output position of one image reads. Each list has an entry for every tap that is inside the image.
-struct ClippedWindow {
-  const char* source;
-  Taps taps;  // From `source`.
+/// What some neighbouring outputs in a row read. Each list has an entry for every tap that is inside the image.
+struct ClippedWindows {
+  PixelRun pixels;
   int64_t target_offset;
-  int64_t first_tap;  // Tap i is number first_tap + tap_steps[i] of the whole window,
+  int64_t first_tap;  // Tap i is number first_tap + tap_steps[i] of the whole window.
   const int64_t* tap_steps;
-  int64_t first_position;  // and reads position first_position + position_steps[i] of the image.
-  const int64_t* position_steps;
+  TapLabels positions;  // In the image.
+  int64_t padded_count;
 };
 
 /// Whether both have packed channels, and enough of them to fill a vector.
@@ -37,7 +36,8 @@ inline bool has_channel_vectors(const Volume& input, const Volume& output) {
 }
 
 /// Visits every image and output position, on several threads. Null `windows` adapt.
+/// The epilogue is told of whole rows of the output, with a row of its own for each position.
 void for_each_window(const Volume& input, const Volume& output, const Windows* windows,
-                     FunctionRef<void(const ClippedWindow&)> visit);
+                     FunctionRef<void(const ClippedWindows&)> visit, const Epilogue* epilogue = nullptr);
 
 }  // namespace rush::cpu

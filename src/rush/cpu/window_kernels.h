@@ -27,6 +27,24 @@ struct SparseRows {
   const void* weights;
 };
 
+/// Evenly spaced windows of one shape over packed channels, of which there must be a vector's worth.
+struct PixelRun {
+  void* target;
+  const void* source;
+  Taps taps;
+  int64_t channels;
+  int64_t count;
+  int64_t target_step;
+  int64_t source_step;
+};
+
+/// Tap t of window w is known as first + w * window_step + tap_steps[t].
+struct TapLabels {
+  int64_t first;
+  int64_t window_step;
+  const int64_t* tap_steps;
+};
+
 /// Memory to fetch while computing, as much from each place as is being written.
 using Lookahead = const void* [2];
 
@@ -46,14 +64,12 @@ struct WindowKernels {
   /// If there are `labels`, laid out as the source is, that element's goes to winners[j]. Negative ones mark padding.
   void (*max_taps)(void* target, void* winners, const void* source, const void* labels, Taps taps, int64_t count);
 
-  // The next two take one window of packed channels, of which there must be a vector's worth.
-
-  /// target[c] = bias[c] + the sum over t of weights[rows[t] * channels + c] * source[taps.offsets[t] + c]
-  void (*sum_channels)(void* target, const void* source, Taps taps, const void* weights, const int64_t* rows,
-                       const void* bias, int64_t channels);
-  /// As max_taps(). If there are `winners`, tap t wins as first_label + label_steps[t].
-  void (*max_channels)(void* target, int64_t* winners, const void* source, Taps taps, int64_t first_label,
-                       const int64_t* label_steps, int64_t channels);
+  /// For each window, target[c] = bias[c] + the sum over t of weights[rows[t] * channels + c] * source[offsets[t] + c]
+  void (*sum_channels)(const PixelRun& run, const void* weights, const int64_t* rows, const void* bias);
+  /// The same with no weights, and divided.
+  void (*mean_channels)(const PixelRun& run, double divisor);
+  /// As max_taps(). The `winners` are optional, and laid out as the target is.
+  void (*max_channels)(const PixelRun& run, int64_t* winners, const TapLabels& labels);
 
   /// Maps the middle axis of a contiguous [outer, input_size, inner]. Computes lines [begin, end) of the
   /// outer * output_size in the target.

@@ -7,16 +7,24 @@
 // rather than 36. Inputs and filters are spread into 16 components, each component is a matrix product over the
 // channels, and the results are gathered into the tile. Its coefficients are 1 and 1/2, so it rounds about as little
 // as the plain sum, which larger tiles do not. But it subtracts inputs from one another, which would turn an infinity
-// into NaN: these functions return false if a result is not finite, and the caller then takes the plain sum.
+// into NaN, so a result that is not finite is found again by the plain sum.
 
 namespace rush::cpu {
 
-// These depend on the shapes alone. It takes some dozens of tiles to pay for transforming the filters.
+/// Whether the method can take the pass, and has enough tiles to pay for reading filters that are spread already.
+bool suits_spread_filters(const Correlation& pass);
+// It takes some dozens of tiles to pay for spreading the filters as well. All three depend on the shapes alone.
 bool suits_winograd(const Correlation& pass);
 bool suits_winograd_gradient(const Correlation& pass);
 
-bool correlate_by_winograd(const Correlation& pass, const Filters& filters);
-/// Fills `sums` with packed filters, taps first.
+/// The floats that spread_filters() writes.
+int64_t spread_filters_size(const Correlation& pass);
+void spread_filters(float* target, const Correlation& pass, const Filters& filters);
+
+/// `spread` is optional. With an epilogue, the output must be channels-last with no gaps.
+void correlate_by_winograd(const Correlation& pass, const Filters& filters, const float* spread = nullptr,
+                           const Epilogue* epilogue = nullptr);
+/// Fills `sums` with packed filters, taps first. Returns false if they are not all finite, and so not to be used.
 bool sum_gradient_by_winograd(const Correlation& pass, char* sums);
 
 }  // namespace rush::cpu

@@ -12,14 +12,15 @@ namespace rush::cpu {
 /// A transformed square has 4x4 components.
 inline constexpr int kComponents = 16;
 
-/// Small squares of channel vectors. Cell c of square s, in row-major order, is at data + start(s) + cells[c].
+/// Small squares of channel vectors, whose cells are numbered in row-major order.
 struct Squares {
-  float* data;
-  const int64_t* cells;
-  int64_t stride;                   // From the start of one square to the next,
-  const int64_t* starts = nullptr;  // unless the starts are listed.
-
-  float* at(int64_t square) const { return data + (starts != nullptr ? starts[square] : square * stride); }
+  // Cell c of square s is at data + s * stride + cells[c],
+  float* data = nullptr;
+  const int64_t* cells = nullptr;
+  int64_t stride = 0;
+  // or, for the pixels of an image, at places[s * cells in a square + c] + offset.
+  float* const* places = nullptr;
+  int64_t offset = 0;
 };
 
 struct WinogradKernels {
@@ -34,7 +35,7 @@ struct WinogradKernels {
   Transform gather_outputs;    // From components to 2x2.
   Transform gather_filters;    // To 3x3.
 
-  /// A batch of float32 products, where n is at most panel_width and the rows of b and c are packed.
+  /// A batch of float32 products, where b is panels that follow one another, and the rows of c are packed.
   /// If the addend is set, it is c.
   void (*multiply_panels)(const Gemm& product);
 };

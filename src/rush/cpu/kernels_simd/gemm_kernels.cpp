@@ -1,14 +1,11 @@
 #include "rush/cpu/gemm_kernels.h"
 
 #include <cstring>
-#include <utility>
 
 #include "rush/cpu/kernels_simd/gemm_tiles.h"
 
 namespace rush::cpu::RUSH_ISA {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
 
 // S is a type as stored, and T the type that it is computed in.
 template <class S>
@@ -41,11 +38,6 @@ RUSH_SIMD_INLINE VecFor<S> load_some(const S* source, int64_t stride, int64_t co
   using V = VecFor<S>;
   if (stride != 1) return gather(source, stride, at_most(count, V::size));
   return count >= V::size ? V::load(source) : V::load(source, count);
-}
-
-/// The next strip's height. The last two share their rows, as a tile of one or two rows leaves the multipliers idle.
-constexpr int64_t strip_height(int64_t rows_left, int64_t most) {
-  return rows_left <= most ? rows_left : rows_left < 2 * most ? (rows_left + 1) / 2 : most;
 }
 
 // Packing
@@ -116,7 +108,60 @@ void pack(void* panels, int64_t width, const InputMatrix& matrix, int64_t rows, 
   }
 }
 
-// The epilogue, for any layout
+// Packing for the bfloat16 instructions. See Note [Pairs of bfloat16].
+
+#if RUSH_VECTOR_BYTES == 64
+using Pairs = Vec<float>;
+
+/// The pairs from the first `count` elements of a packed column.
+RUSH_SIMD_INLINE Pairs pairs_down(const BFloat16* source, int64_t count) {
+  if (count >= int64_t{2} * Pairs::size) return native::load<Pairs::Native>(source);
+  Pairs::Native pairs{};
+  if (count > 0) native::copy_short<kVectorBytes / 2, 2>(&pairs, source, 2 * count);
+  return pairs;
+}
+
+/// The pairs from the first two of `rows` rows, for `count` columns.
+RUSH_SIMD_INLINE Pairs pairs_across(const BFloat16* source, const InputMatrix& matrix, int64_t rows, int64_t count) {
+  const Pairs low = rows > 0 ? load_some(source, matrix.column_stride, count) : 0;
+  const Pairs high = rows > 1 ? load_some(source + matrix.row_stride, matrix.column_stride, count) : 0;
+  return Pairs::from_bits((low.bits() >> 16) | high.bits());
+}
+
+/// Pairs up the rows of a matrix, a square of pairs at a time. The target has panels, or a row for each column.
+template <bool kMakesPanels>
+void pack_pairs(void* target, int64_t width, const InputMatrix& matrix, int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = Pairs::size;
+  const int64_t pairs = divide_up(rows, 2);
+  const bool reads_down = matrix.row_stride == 1;
+  for (int64_t column = 0; column < columns; column += kSize) {
+    float* const origin = static_cast<float*>(target) +
+                          (kMakesPanels ? (column - column % width) * pairs + column % width : column * width);
+    for (int64_t pair = 0; pair < pairs; pair += kSize) {
+      const auto* source =
+          static_cast<const BFloat16*>(matrix.data) + 2 * pair * matrix.row_stride + column * matrix.column_stride;
+      Pairs square[kSize];
+      for (int64_t i = 0; i < kSize; ++i) {
+        square[i] =
+            reads_down
+                ? pairs_down(source + i * matrix.column_stride, column + i < columns ? rows - 2 * pair : 0)
+                : pairs_across(source + 2 * i * matrix.row_stride, matrix, rows - 2 * (pair + i), columns - column);
+      }
+      if (reads_down == kMakesPanels) transpose(square);
+      const int64_t lines = at_most(kMakesPanels ? pairs - pair : columns - column, kSize);
+      for (int64_t i = 0; i < lines; ++i) square[i].store(origin + i * width + pair * (kMakesPanels ? width : 1));
+    }
+  }
+}
+
+void pack_rows_of_pairs(void* target, int64_t width, const InputMatrix& matrix, int64_t rows, int64_t columns) {
+  pack_pairs<false>(target, width, matrix.transposed(), columns, rows);  // NOLINT(readability-suspicious-call-argument)
+}
+
+constexpr PairKernels kPairKernels{pack_rows_of_pairs, pack_pairs<true>, multiply_packed<float, true>};
+#endif
+
+// Finishing sums, for any layout
 
 template <class S>
 RUSH_SIMD_INLINE void finish_vector(const Gemm& product, VecFor<S> sum, int64_t batch, int64_t row, int64_t column) {
@@ -157,162 +202,6 @@ void finish(const Gemm& shared_product, const InputMatrix& sums, int64_t parts) 
       V sum = V::load(source + column);
       for (int64_t part = 1; part < parts; ++part) sum += V::load(source + part * sums.batch_stride + column);
       finish_vector<S>(product, sum, 0, row, column);
-    }
-  }
-}
-
-// Register tiles
-
-template <int kRows, int kVectors, class S>
-RUSH_SIMD_INLINE void add_outer_product(VecFor<S> (&sums)[kRows][kVectors], const Compute<S>* a, int64_t a_row_stride,
-                                        const S* b) {
-  using V = VecFor<S>;
-  V row[kVectors];
-  RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = V::load(b + j * V::size);
-  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
-    const V factor = read(a + i * a_row_stride);
-    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[i][j] = fma(factor, row[j], sums[i][j]);
-  }
-}
-
-template <class T, int kRows, int kVectors>
-void multiply_tile(const Tile<T>& tile) {
-  using V = Vec<T>;
-  V sums[kRows][kVectors];
-  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
-    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[i][j] = 0;
-  }
-  const T* a = tile.a;
-  const T* b = tile.b;
-#pragma GCC unroll 4
-  for (int64_t left = tile.depth; left > 0; --left, a += tile.a_column_stride, b += tile.b_row_stride) {
-    add_outer_product(sums, a, tile.a_row_stride, b);
-  }
-
-  const V alpha = tile.alpha;
-  const V beta = tile.beta;
-  const T* addend = tile.addend;
-  const int64_t addend_stride = tile.addend_row_stride;
-  const bool addend_is_column = tile.addend_column_stride == 0;
-  const bool relu = tile.activation == Activation::Relu;
-  T* c = tile.c;
-  const int64_t c_stride = tile.c_row_stride;
-  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
-    V* row = sums[i];
-    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] *= alpha;
-    if (addend != nullptr) {
-      if (addend_is_column) {
-        RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fma(beta, V(read(addend)), row[j]);
-      } else {
-        RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fma(beta, V::load(addend + j * V::size), row[j]);
-      }
-      addend += addend_stride;
-    }
-    if (relu) {
-      RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = fast_max(V(0), row[j]);
-    }
-    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j].store(c + i * c_stride + j * V::size);
-  }
-}
-
-template <class T, int... kShape>
-RUSH_SIMD_INLINE auto tile_function(int64_t shape, std::integer_sequence<int, kShape...> /*shapes*/) {
-  static constexpr void (*kFunctions[])(const Tile<T>&) = {
-      multiply_tile<T, kShape / kTileVectors + 1, kShape % kTileVectors + 1>...};
-  return kFunctions[shape];
-}
-
-template <class T>
-RUSH_SIMD_INLINE void multiply_tile(const Tile<T>& tile, int64_t rows, int64_t vectors) {
-  tile_function<T>((rows - 1) * kTileVectors + vectors - 1,
-                   std::make_integer_sequence<int, kTileRows * kTileVectors>{})(tile);
-}
-
-/// Fetches memory into the second-level cache in equal steps, so that it arrives behind the arithmetic.
-class Prefetcher {
- public:
-  Prefetcher(const Upcoming& memory, int64_t steps) : memory_(memory) {
-    lines_per_step_ = memory.runs * (memory.run_bytes / kCacheLine + 1) / steps + 1;
-  }
-
-  RUSH_SIMD_INLINE void step() {
-    for (int64_t line = 0; line < lines_per_step_ && memory_.runs > 0; ++line) {
-      __builtin_prefetch(memory_.data + at_most(offset_, memory_.run_bytes - 1), 0, 2);
-      if (offset_ < memory_.run_bytes) {
-        offset_ += kCacheLine;
-      } else {
-        offset_ = 0;
-        memory_.data += memory_.stride_bytes;
-        --memory_.runs;
-      }
-    }
-  }
-
- private:
-  Upcoming memory_;
-  int64_t lines_per_step_;
-  int64_t offset_ = 0;
-};
-
-/// The last columns of a strip, which end inside a vector.
-template <class T>
-void multiply_ragged_tile(const Gemm& product, const Tile<T>& tile, int64_t rows, int64_t columns) {
-  alignas(kVectorBytes) T sums[kTileRows * kPanelWidth<T>];
-  const Tile<T> plain{tile.depth,        tile.a, tile.a_row_stride, tile.a_column_stride, tile.b,
-                      tile.b_row_stride, sums,   kPanelWidth<T>};
-  multiply_tile(plain, rows, columns / Vec<T>::size + 1);
-  Gemm part = product;
-  part.m = rows;
-  part.n = columns;
-  part.c.data = tile.c;
-  part.addend.data = tile.addend;
-  finish<T>(part, {sums, kPanelWidth<T>, 1}, 1);
-}
-
-// A strip of a stays in the first-level cache while the panels stream past it from the second.
-template <class T>
-void multiply_packed(const Gemm& product, const Upcoming& upcoming) {
-  constexpr int64_t kWidth = kPanelWidth<T>;
-  constexpr int64_t kSize = sizeof(T);
-  const auto* a = static_cast<const T*>(product.a.data);
-  const auto* addend = product.beta == 0 ? nullptr : static_cast<const T*>(product.addend.data);
-  Tile<T> tile{.depth = product.k,
-               .a_row_stride = product.a.row_stride,
-               .a_column_stride = product.a.column_stride,
-               .b_row_stride = product.b.row_stride,
-               .c_row_stride = product.c.row_stride,
-               .addend_row_stride = product.addend.row_stride,
-               .addend_column_stride = product.addend.column_stride,
-               .alpha = static_cast<T>(product.alpha),
-               .beta = static_cast<T>(product.beta),
-               .activation = product.activation};
-  const int64_t panels = divide_up(product.n, kWidth);
-  Prefetcher next_block(upcoming, panels * divide_up(product.m, kTileRows));
-
-  for (int64_t row = 0, rows = 0; row < product.m; row += rows) {
-    rows = strip_height(product.m - row, kTileRows);
-    tile.a = a + row * tile.a_row_stride;
-    const int64_t next_rows = tile.a_column_stride == 1 ? at_most(product.m - row - rows, kTileRows) : 0;
-    Prefetcher next_strip({reinterpret_cast<const char*>(tile.a + rows * tile.a_row_stride), next_rows,
-                           product.k * kSize, tile.a_row_stride * kSize},
-                          panels);
-    for (int64_t column = 0; column < product.n; column += kWidth) {
-      const int64_t columns = at_most(product.n - column, kWidth);
-      tile.b = static_cast<const T*>(product.b.data) + column * product.k;
-      tile.c = static_cast<T*>(product.c.data) + row * tile.c_row_stride + column;
-      if (addend != nullptr) tile.addend = addend + row * tile.addend_row_stride + column * tile.addend_column_stride;
-      for (int64_t i = 0; product.k >= 32 && i < rows; ++i) {
-        RUSH_UNROLLED_FOR (int64_t j = kWidth - 1; j >= 0; j -= kCacheLine / kSize) {
-          __builtin_prefetch(tile.c + i * tile.c_row_stride + j, 1);
-        }
-      }
-      next_strip.step();
-      next_block.step();
-      if (columns % Vec<T>::size == 0) {
-        multiply_tile(tile, rows, columns / Vec<T>::size);
-      } else {
-        multiply_ragged_tile(product, tile, rows, columns);
-      }
     }
   }
 }
@@ -411,6 +300,18 @@ void add_dot_products(const ThinProduct& product) {
       sums[row * product.sums.row_stride + column] +=
           dot(a + row * product.a.row_stride, b + column * b_stride, product.k);
     }
+  }
+}
+
+template <int kRows, int kVectors, class S>
+RUSH_SIMD_INLINE void add_outer_product(VecFor<S> (&sums)[kRows][kVectors], const Compute<S>* a, int64_t a_row_stride,
+                                        const S* b) {
+  using V = VecFor<S>;
+  V row[kVectors];
+  RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) row[j] = V::load(b + j * V::size);
+  RUSH_UNROLLED_FOR (int i = 0; i < kRows; ++i) {
+    const V factor = read(a + i * a_row_stride);
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[i][j] = fma(factor, row[j], sums[i][j]);
   }
 }
 
@@ -523,19 +424,13 @@ constexpr GemmKernels kKernels = {.lanes = VecFor<S>::size,
 
 }  // namespace
 
-template <class T>
-void multiply_panel(Tile<T> tile, int64_t rows, int64_t vectors) {
-  while (rows > 0) {
-    const int64_t height = strip_height(rows, kTileRows);
-    multiply_tile(tile, height, vectors);
-    rows -= height;
-    tile.a += height * tile.a_row_stride;
-    tile.c += height * tile.c_row_stride;
-    if (tile.addend != nullptr) tile.addend += height * tile.addend_row_stride;
-  }
+const PairKernels* pair_kernels() {
+#if RUSH_VECTOR_BYTES == 64
+  return has_fast_bfloat16() ? &kPairKernels : nullptr;
+#else
+  return nullptr;
+#endif
 }
-template void multiply_panel(Tile<float>, int64_t, int64_t);
-template void multiply_panel(Tile<double>, int64_t, int64_t);
 
 const GemmKernels& gemm_kernels(DType dtype) {
   switch (dtype) {

@@ -7,8 +7,6 @@
 namespace rush::cpu::RUSH_ISA {
 namespace {
 
-constexpr int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 /// Visits whole vectors that cover `count` >= `lanes` elements. The last may overlap the one before.
 template <class Body>
 RUSH_SIMD_INLINE void for_each_vector(int64_t count, int64_t lanes, const Body& body) {
@@ -283,50 +281,110 @@ void max_taps(void* target, void* winners, const void* data, const void* labels,
 
 // Loops over channels
 
-template <class T>
-void sum_channels(void* target, const void* source, Taps taps, const void* weights, const int64_t* rows,
-                  const void* bias, int64_t channels) {
+/// Folds the taps of kPixels windows, for kVectors of channels, with a rule's start(), add() and finish().
+template <class T, int kPixels, int kVectors, class Rule>
+RUSH_SIMD_INLINE void fold_tile(const PixelRun& run, int64_t pixel, int64_t channel, const Rule& rule) {
   using V = Vec<T>;
-  const auto sum = [&]<int kVectors>(int64_t first) {
-    V sums[kVectors];
+  V results[kPixels][kVectors];
+  RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) {
+    RUSH_UNROLLED_FOR (int i = 0; i < kPixels; ++i) results[i][j] = rule.start(channel + j * V::size);
+  }
+  const T* source = static_cast<const T*>(run.source) + pixel * run.source_step + channel;
+  for (int64_t t = 0; t < run.taps.count; ++t) {
+    const T* values = source + run.taps.offsets[t];
     RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) {
-      sums[j] = bias != nullptr ? V::load(static_cast<const T*>(bias) + first + j * V::size) : 0;
-    }
-    for (int64_t t = 0; t < taps.count; ++t) {
-      const T* values = static_cast<const T*>(source) + taps.offsets[t] + first;
-      const T* factors = static_cast<const T*>(weights) + rows[t] * channels + first;
-      RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) {
-        sums[j] = fma(V::load(factors + j * V::size), V::load(values + j * V::size), sums[j]);
+      RUSH_UNROLLED_FOR (int i = 0; i < kPixels; ++i) {
+        const V value = V::load(values + i * run.source_step + j * V::size);
+        results[i][j] = rule.add(results[i][j], value, t, channel + j * V::size);
       }
     }
-    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j) sums[j].store(static_cast<T*>(target) + first + j * V::size);
+  }
+  T* target = static_cast<T*>(run.target) + pixel * run.target_step + channel;
+  RUSH_UNROLLED_FOR (int i = 0; i < kPixels; ++i) {
+    RUSH_UNROLLED_FOR (int j = 0; j < kVectors; ++j)
+      rule.finish(results[i][j]).store(target + i * run.target_step + j * V::size);
+  }
+}
+
+template <class T, class Rule>
+void fold_windows(const PixelRun run, const Rule rule) {  // Copies cannot be changed by the stores.
+  constexpr int64_t kLanes = Vec<T>::size;
+  constexpr int kPixels = 4;
+  const auto visit = [&]<int kRows, int kVectors>(int64_t pixel) {
+    int64_t c = 0;
+    for (; c + kVectors * kLanes <= run.channels; c += kVectors * kLanes)
+      fold_tile<T, kRows, kVectors>(run, pixel, c, rule);
+    for (; c < run.channels; c += kLanes) fold_tile<T, kRows, 1>(run, pixel, at_most(c, run.channels - kLanes), rule);
   };
-  int64_t c = 0;
-  for (; c + 8 * V::size <= channels; c += 8 * V::size) sum.template operator()<8>(c);
-  for (; c + 2 * V::size <= channels; c += 2 * V::size) sum.template operator()<2>(c);
-  for (; c < channels; c += V::size) sum.template operator()<1>(at_most(c, channels - V::size));
+  if (run.count >= kPixels) {
+    for_each_vector(run.count, kPixels, [&](int64_t pixel) { visit.template operator()<kPixels, 2>(pixel); });
+  } else {
+    for (int64_t pixel = 0; pixel < run.count; ++pixel) visit.template operator()<1, 4>(pixel);
+  }
 }
 
 template <class T>
-void max_channels(void* target, int64_t* winners, const void* data, Taps taps, int64_t first_label,
-                  const int64_t* label_steps, int64_t channels) {
+void sum_channels(const PixelRun& run, const void* weights, const int64_t* rows, const void* bias) {
   using V = Vec<T>;
-  const auto* source = static_cast<const T*>(data);
-  for_each_vector(channels, V::size, [&](int64_t c) {
-    if (winners == nullptr) return greatest(source + c, taps).store(static_cast<T*>(target) + c);
-    V best = -__builtin_inf();
-    V winner = taps.count > 0 ? first_label : -1;
-    for (int64_t t = 0; t < taps.count; ++t) {
-      const V value = V::load(source + taps.offsets[t] + c);
-      const Mask<T> wins = value > best || isnan(value);
-      best = select(wins, value, best);
-      winner = select(wins, first_label + label_steps[t], winner);
+  struct Rule {
+    V start(int64_t c) const { return bias != nullptr ? V::load(bias + c) : 0; }
+    V add(V sum, V value, int64_t t, int64_t c) const {
+      return fma(V::load(weights + rows[t] * channels + c), value, sum);
     }
-    best.store(static_cast<T*>(target) + c);
-    const auto narrow = __builtin_convertvector(winner.lanes, native::Vector<int32_t, V::size>);
-    const auto wide = __builtin_convertvector(narrow, native::Vector<int64_t, V::size>);
-    std::memcpy(winners + c, &wide, sizeof(wide));
-  });
+    static V finish(V sum) { return sum; }
+
+    const T* weights;
+    const int64_t* rows;
+    const T* bias;
+    int64_t channels;
+  };
+  fold_windows<T>(run, Rule{static_cast<const T*>(weights), rows, static_cast<const T*>(bias), run.channels});
+}
+
+template <class T>
+void mean_channels(const PixelRun& run, double divisor) {
+  using V = Vec<T>;
+  struct Rule {
+    static V start(int64_t /*c*/) { return 0; }
+    static V add(V sum, V value, int64_t /*t*/, int64_t /*c*/) { return sum + value; }
+    V finish(V sum) const { return sum / divisor; }
+
+    T divisor;
+  };
+  fold_windows<T>(run, Rule{static_cast<T>(divisor)});
+}
+
+template <class T>
+void max_channels(const PixelRun& run, int64_t* winners, const TapLabels& labels) {
+  using V = Vec<T>;
+  struct Rule {
+    static V start(int64_t /*c*/) { return -__builtin_inf(); }
+    // All ones is a NaN, which fast_max() then keeps.
+    static V add(V best, V value, int64_t /*t*/, int64_t /*c*/) {
+      return V::from_bits(fast_max(value, best).bits() | native::as<typename V::Bits>(isnan(value).lanes));
+    }
+    static V finish(V best) { return best; }
+  };
+  if (winners == nullptr) return fold_windows<T>(run, Rule());
+  const Taps taps = run.taps;
+  for (int64_t pixel = 0; pixel < run.count; ++pixel, winners += run.target_step) {
+    const T* source = static_cast<const T*>(run.source) + pixel * run.source_step;
+    const int64_t first_label = labels.first + pixel * labels.window_step;
+    for_each_vector(run.channels, V::size, [&](int64_t c) {
+      V best = -__builtin_inf();
+      V winner = taps.count > 0 ? first_label : -1;
+      for (int64_t t = 0; t < taps.count; ++t) {
+        const V value = V::load(source + taps.offsets[t] + c);
+        const Mask<T> wins = value > best || isnan(value);
+        best = select(wins, value, best);
+        winner = select(wins, first_label + labels.tap_steps[t], winner);
+      }
+      best.store(static_cast<T*>(run.target) + pixel * run.target_step + c);
+      const auto narrow = __builtin_convertvector(winner.lanes, native::Vector<int32_t, V::size>);
+      const auto wide = __builtin_convertvector(narrow, native::Vector<int64_t, V::size>);
+      std::memcpy(winners + c, &wide, sizeof(wide));
+    });
+  }
 }
 
 // Sparse maps
@@ -366,8 +424,8 @@ void map_axis(void* target_data, const void* source_data, const SparseRows& map,
 }
 
 template <class T>
-constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>, sum_taps<T>,     dot_taps<T>,
-                                 max_taps<T>,      sum_channels<T>, max_channels<T>, map_axis<T>};
+constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>,  sum_taps<T>,     dot_taps<T>, max_taps<T>,
+                                 sum_channels<T>,  mean_channels<T>, max_channels<T>, map_axis<T>};
 
 }  // namespace
 
