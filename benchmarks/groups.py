@@ -35,6 +35,10 @@ GROUPS = {
     "variety": Group("Other dtypes, layouts and operators", partial(race, "variety")),
     "models": Group("Models", partial(race, "eager"), is_charted=True),
     "half": Group("Models in half precision", partial(race, "half")),
+    "compiled": Group(
+        "Compiled models", partial(race, "compiled"), "torch.compile", runs_by_default=False, is_charted=True
+    ),
+    "frozen": Group("Frozen models", partial(race, "frozen"), "ONNX Runtime", is_charted=True),
     "memory": Group("Peak memory of models", model_memory),
     **{
         f"operators-{variant}": Group(variant, partial(operators, variant), runs_by_default=False, is_summarised=True)

@@ -90,6 +90,8 @@ def boxed_function(source: FamilySource, entry: Entry) -> str:
     statements, expression = evaluate(source, entry, entry.implementation, returns)
     if entry.implementation == "primitive" and not entry.is_view:
         statements.insert(0, "const SuppressLayers opaque;")
+    if entry.implementation == "cpu":
+        statements.insert(0, "const Immediately at_once;")
     statements.append(f"{expression};" if returns == "void" else f"results.add({returns}({expression}));")
     return source.function("void", f"{entry.schema.full_name}_boxed", KERNEL_PARAMETERS, statements)
 

@@ -8,6 +8,7 @@
   aliases: concat, concatenate
   shape: cat_shape
   cpu: cat_kernel
+  defers: true
   accepts: reversed, misaligned
   derivative:
     tensors: cat_backward(grad, tensors.info(), dim)

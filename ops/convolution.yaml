@@ -4,6 +4,7 @@
   doc: A plain or transposed convolution in one, two or three dimensions.
   shape: convolution_shape
   cpu: convolution_kernel
+  defers: true
   dtypes: integer, floating
   contiguous: bias
   widen: true
@@ -21,6 +22,7 @@
   variants: none
   shape: sized_convolution_shape
   cpu: sized_convolution_kernel
+  defers: true
   dtypes: integer, floating
   contiguous: bias
   widen: true
@@ -29,6 +31,7 @@
   variants: none
   shape: convolution_weight_gradient_shape
   cpu: convolution_weight_gradient_kernel
+  defers: true
   dtypes: floating
   widen: true
 

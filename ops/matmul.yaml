@@ -5,6 +5,7 @@
   variants: function, method, out
   shape: mm_shape
   cpu: matmul_kernel
+  defers: true
   accepts: reversed, misaligned
   derivative:
     self: left_factor_gradient(grad, self.info(), mat2)
@@ -15,6 +16,7 @@
   variants: function, method, inplace, out
   shape: addmm_shape
   cpu: add_matmul_kernel
+  defers: true
   accepts: reversed, misaligned
   derivative:
     self: times_coefficient(grad, beta)
@@ -26,6 +28,7 @@
   variants: function, method, out
   shape: bmm_shape
   cpu: matmul_kernel
+  defers: true
   accepts: reversed, misaligned
   derivative:
     self: left_factor_gradient(grad, self.info(), mat2)
@@ -36,6 +39,7 @@
   variants: function, method, inplace, out
   shape: baddbmm_shape
   cpu: add_matmul_kernel
+  defers: true
   accepts: reversed, misaligned
   derivative:
     self: times_coefficient(grad, beta)
@@ -94,6 +98,7 @@
   variants: none
   shape: matmul_shape
   cpu: matmul_kernel
+  defers: true
   accepts: reversed, misaligned
   node: UnsafeViewBackward0
   derivative:
@@ -111,6 +116,7 @@
   variants: none
   shape: linear_shape
   cpu: linear_kernel
+  defers: true
   accepts: reversed, misaligned
   node: >
     input.dim() == 2 ? (bias.defined() ? "AddmmBackward0" : "MmBackward0")

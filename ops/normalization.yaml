@@ -10,6 +10,7 @@
   variants: function, out
   shape: softmax_shape
   cpu: softmax_kernel
+  defers: true
   dtypes: floating
   contiguous: self
   widen: true
@@ -19,6 +20,7 @@
 - func: _safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
   shape: safe_softmax_shape
   cpu: safe_softmax_kernel
+  defers: true
   contiguous: self
   widen: true
   derivative:
@@ -29,6 +31,7 @@
   out: out(grad_input)
   shape: softmax_backward_shape
   cpu: softmax_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -46,6 +49,7 @@
   variants: function, out
   shape: softmax_shape
   cpu: log_softmax_kernel
+  defers: true
   dtypes: floating
   contiguous: self
   widen: true
@@ -56,6 +60,7 @@
   variants: function, out
   shape: softmax_backward_shape
   cpu: log_softmax_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -71,6 +76,7 @@
   doc: Like `layer_norm`, and also returns the means and inverse deviations.
   shape: layer_norm_shapes
   cpu: layer_norm_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -82,6 +88,7 @@
   variants: none
   shape: layer_norm_backward_shapes
   cpu: layer_norm_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -93,6 +100,7 @@
 - func: _fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)
   shape: rms_norm_shapes
   cpu: rms_norm_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -104,6 +112,7 @@
   variants: none
   shape: rms_norm_backward_shapes
   cpu: rms_norm_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: all
   widen: true
@@ -118,6 +127,7 @@
   out: out(out, save_mean, save_invstd)
   shape: batch_norm_shapes
   cpu: batch_norm_kernel
+  defers: true
   dtypes: floating
   contiguous: weight, bias, running_mean, running_var
   writes: running_mean, running_var
@@ -130,6 +140,7 @@
   variants: none
   shape: batch_norm_backward_shapes
   cpu: batch_norm_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: weight, running_mean, running_var, save_mean, save_invstd
   widen: true
@@ -161,6 +172,7 @@
   doc: Like `group_norm`, and also returns the means and inverse deviations.
   shape: group_norm_shapes
   cpu: group_norm_kernel
+  defers: true
   dtypes: floating
   contiguous: weight, bias
   widen: true
@@ -171,6 +183,7 @@
   variants: none
   shape: group_norm_backward_shapes
   cpu: group_norm_backward_kernel
+  defers: true
   dtypes: floating
   contiguous: mean, rstd, weight
   widen: true

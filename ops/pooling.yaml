@@ -6,6 +6,7 @@
   variants: none
   shape: max_pool_shape
   cpu: max_pool_kernel
+  defers: true
   dtypes: integer, floating
   widen: true
 
@@ -22,6 +23,7 @@
   variants: none
   shape: avg_pool_shape
   cpu: avg_pool_kernel
+  defers: true
   widen: true
 
 - func: max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=0, int[1] dilation=1, bool ceil_mode=False) -> Tensor

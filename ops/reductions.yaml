@@ -12,6 +12,7 @@
   out: IntList_out
   shape: sum_shape
   cpu: sum_kernel
+  defers: true
   dtypes: bool, integer, floating, complex
   derivative:
     self: sum_backward(grad, self.sizes(), dim)
@@ -37,6 +38,7 @@
   out: out
   shape: mean_shape
   cpu: mean_kernel
+  defers: true
   derivative:
     self: mean_backward(grad, self.sizes(), dim)
 
@@ -66,6 +68,7 @@
   variants: function, method, out
   shape: impl::bound_shape("amax", self, dim, keepdim)
   cpu: amax_kernel
+  defers: true
   dtypes: bool, integer, floating
   derivative:
     self: bound_backward(grad, self, result, dim)
@@ -75,6 +78,7 @@
   variants: function, method, out
   shape: impl::bound_shape("amin", self, dim, keepdim)
   cpu: amin_kernel
+  defers: true
   dtypes: bool, integer, floating
   derivative:
     self: bound_backward(grad, self, result, dim)
@@ -197,6 +201,7 @@
   variants: function, method, out
   shape: impl::spread_shapes("var", self, dim, correction, keepdim)[0]
   cpu: var_kernel
+  defers: true
   derivative:
     self: var_backward(grad, Tensor(), self, dim, correction)
 
@@ -210,6 +215,7 @@
 - func: var_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
   shape: impl::spread_shapes("var_mean", self, dim, correction, keepdim)
   cpu: var_mean_kernel
+  defers: true
   derivative:
     self: var_backward(grad0, grad1, self, dim, correction)
 
@@ -258,6 +264,7 @@
   python_module: linalg
   shape: vector_norm_shape
   cpu: vector_norm_kernel
+  defers: true
   derivative:
     self: norm_backward(grad, self, result, ord.to_double(), dim)
 

@@ -6,6 +6,7 @@
   variants: none
   shape: resample_shape
   cpu: resample_kernel
+  defers: true
   widen: true
 
 - func: upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor

@@ -68,6 +68,7 @@ _LAZY_NAMES = {
     ],
     "_contractions": ["einsum", "tensordot"],
     "_control_flow": ["cond", "while_loop", *(f"sym_{name}" for name in "float int ite max min not sqrt sum".split())],
+    "_dynamo.eval_frame": ["compile"],
     "_foreach": ["_foreach_*"],
     "_interchange": ["asarray", "from_dlpack", "from_file"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],

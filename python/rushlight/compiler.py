@@ -1,20 +1,31 @@
-"""Hints to a compiler that reads Python's bytecode. Rushlight always runs the Python itself, so they change nothing."""
+"""The compiler's settings. Most are hints to one that reads Python's bytecode, and change nothing here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, TypeVar
+
+from rushlight import _C
+from rushlight._lazy import lazy_exports
 
 __all__ = [
     "allow_in_graph",
     "assume_constant_result",
+    "config",
     "cudagraph_mark_step_begin",
     "disable",
+    "explain",
     "is_compiling",
     "is_dynamo_compiling",
     "is_exporting",
+    "list_backends",
     "reset",
+    "set_stance",
 ]
+
+config = SimpleNamespace()  # Programs assign to it.
 
 _Function = TypeVar("_Function")
 
@@ -47,5 +58,23 @@ def cudagraph_mark_step_begin() -> None:
     pass
 
 
+def list_backends(exclude_tags: object = ()) -> list[str]:
+    return ["inductor"]
+
+
+@contextmanager
+def set_stance(stance: str = "default", **hints: object) -> Iterator[None]:
+    yield
+
+
 def reset() -> None:
-    pass
+    """Frees the cached plans and prepacked weights."""
+    _C._clear_plans()
+
+
+def explain(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> str:
+    """Calls `fn` compiled, and describes the plans that ran, a line for each kernel. PyTorch lacks this."""
+    return str(_C._describe_plans(lambda: _C._call_deferred(fn, *args, **kwargs)))
+
+
+lazy_exports(globals(), {"rushlight._dynamo.eval_frame": ["compile"]})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
+from rushlight._lazy import lazy_exports
 from rushlight.compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "is_compiling",
     "mark_dynamic",
     "mark_static_address",
+    "maybe_mark_dynamic",
     "reset",
 ]
 
@@ -31,3 +33,10 @@ def mark_dynamic(t: object, index: object, **bounds: object) -> None:
 
 def mark_static_address(t: object, guard: bool = False) -> None:
     pass
+
+
+def maybe_mark_dynamic(t: object, index: object) -> None:
+    pass
+
+
+lazy_exports(globals(), {"eval_frame": ["OptimizedModule"]}, submodules=["eval_frame"])

@@ -15,6 +15,7 @@
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/ops/recorder.h"
 
 namespace rush {
 namespace {
@@ -140,12 +141,11 @@ class Pass {
     discover();
     captured_.resize(targets_.size());
     ready_.push_back({0, 0});
-    while (!ready_.empty()) {
-      std::pop_heap(ready_.begin(), ready_.end());
-      const int32_t index = ready_.back().second;
-      ready_.pop_back();
-      host.check_interrupt();
-      execute(tasks_[index]);
+    if (state.recorder != nullptr ||
+        std::ranges::any_of(tasks_, [](const Task& task) { return task.node->is_deferred; })) {
+      run_deferred(Phase::Backward, [this] { execute_all(); });
+    } else {
+      execute_all();
     }
     // NOLINTNEXTLINE(modernize-loop-convert): a callback may add others.
     for (size_t i = 0; i < callbacks.size(); ++i) std::function(std::move(callbacks[i]))();
@@ -245,6 +245,16 @@ class Pass {
       const Tensor& before = grad_of(tensor);
       variable_of(tensor).grad =
           before.defined() ? add(before, grads[slot]) : clone(grads[slot], MemoryFormat::Contiguous);
+    }
+  }
+
+  void execute_all() {
+    while (!ready_.empty()) {
+      std::pop_heap(ready_.begin(), ready_.end());
+      const int32_t index = ready_.back().second;
+      ready_.pop_back();
+      host.check_interrupt();
+      execute(tasks_[index]);
     }
   }
 

@@ -1,5 +1,7 @@
 #include "rush/autograd/node.h"
 
+#include "rush/core/thread_state.h"
+
 namespace rush {
 namespace {
 
@@ -16,7 +18,7 @@ void call_hooks(const HookList& hooks, TensorList& values, TensorSpan incoming) 
 
 constinit AnomalyDetection anomaly_detection;
 
-Node::Node() : sequence_number(nodes_made++) {
+Node::Node() : sequence_number(nodes_made++), is_deferred(thread_state.recorder != nullptr) {
   if (const auto describe = anomaly_detection.describe_caller.load(std::memory_order_relaxed)) {
     make_hooks().origin = describe();
   }

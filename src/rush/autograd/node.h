@@ -83,6 +83,7 @@ class Node : public Counted, public Pooled {
   SmallVector<GradientSpec, 1> slots;
   std::unique_ptr<NodeHooks> hooks;
   uint64_t sequence_number;  // Of the nodes that are ready, backward runs the latest first.
+  bool is_deferred;          // It was made during deferred execution, so backward through it is deferred too.
 
  protected:
   /// Called when the last owner lets go, which may be a while before the destructor.

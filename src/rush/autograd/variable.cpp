@@ -6,6 +6,7 @@
 #include "rush/api/copies.h"
 #include "rush/api/views.h"
 #include "rush/autograd/views.h"
+#include "rush/core/deferred_storage.h"
 #include "rush/core/thread_state.h"
 #include "rush/ops/autocast.h"
 
@@ -261,7 +262,8 @@ bool is_sole_owner(const Tensor& tensor) {
   const Tensor& base = tensor.base();
   if ((tensor.keys() & (keys::kPython | keys::kForward)) != 0) return false;
   if (tensor.impl()->use_count() > 1 || (base.defined() && base.impl()->use_count() > 1)) return false;
-  return tensor.storage()->use_count() == (base.defined() ? 2 : 1) && tensor.storage()->is_resizable() &&
+  const int64_t users = tensor.storage()->use_count() - DeferredStorage::recordings(*tensor.storage());
+  return users == (base.defined() ? 2 : 1) && tensor.storage()->is_resizable() &&
          tensor.is_inference() == thread_state.inference_mode;
 }
 

@@ -8,6 +8,7 @@
 #include "rush/api/copies.h"
 #include "rush/cpu/convert.h"
 #include "rush/cpu/elementwise_loop.h"
+#include "rush/cpu/fused.h"
 #include "rush/cpu/isa.h"
 #include "rush/cpu/strided_loop.h"
 
@@ -37,10 +38,7 @@ class Evaluation {
  public:
   Evaluation(const ElementwisePlan& plan, const Value* arguments, const Tensor& out)
       : plan_(plan), out_(out), count_(static_cast<int>(plan.formula->operands.size())) {
-    const auto dtype = static_cast<int>(plan.compute);
-    // Only the baseline has every loop.
-    for (auto isa = static_cast<int>(active_isa()); loop_ == nullptr; --isa)
-      loop_ = plan.formula->loops[isa]->by_dtype[dtype];
+    loop_ = find_loop(*plan.formula, plan.compute);
     produced_ = plan.formula->rule == PromotionRule::Predicate ? DType::Bool : plan.compute;
     is_direct_ = plan.is_packed && out.is_contiguous() && out.dtype() == produced_;
     for (int i = 0; i < count_; ++i) {
@@ -187,19 +185,31 @@ class Evaluation {
   bool is_direct_;  // The loop can run over the operands as they are.
 };
 
-void evaluate(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
-  if (out.numel() > 0) Evaluation(plan, arguments, out).run();
+}  // namespace
+
+ElementwiseLoop find_loop(const Formula& formula, DType compute) {
+  // Only the baseline has every loop.
+  for (auto isa = static_cast<int>(active_isa());; --isa) {
+    if (const ElementwiseLoop loop = formula.loops[isa]->by_dtype[static_cast<int>(compute)]) return loop;
+  }
 }
 
-}  // namespace
+void evaluate_formula(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
+  Evaluation(plan, arguments, out).run();
+}
 
 void elementwise_kernel(const Operator& op, const Value* arguments, Results& results) {
   const ElementwisePlan plan(op, arguments);
-  if (op.variant == Variant::Functional)
-    return evaluate(plan, arguments, results.tensors.emplace_back(plan.allocate(kCPU)));
-  if (plan.can_write_directly()) return evaluate(plan, arguments, plan.target());
+  const auto evaluate = [&](const Tensor& out) {
+    if (out.numel() == 0) return;
+    Recorder* recorder = thread_state.recorder;
+    if (recorder == nullptr || !recorder->record_formula(op, plan, arguments, out))
+      evaluate_formula(plan, arguments, out);
+  };
+  if (op.variant == Variant::Functional) return evaluate(results.tensors.emplace_back(plan.allocate(kCPU)));
+  if (plan.can_write_directly()) return evaluate(plan.target());
   const Tensor aside = plan.allocate(kCPU);
-  evaluate(plan, arguments, aside);
+  evaluate(aside);
   copy_(plan.target(), aside);
 }
 

@@ -3,6 +3,7 @@
 #include "rush/core/thread_state.h"
 #include "rush/impl/copies.h"
 #include "rush/ops/gradients/copies.h"
+#include "rush/ops/recorder.h"
 #include "rush/ops/targets.h"
 
 namespace rush {
@@ -47,7 +48,7 @@ void copy_across_devices(const Tensor& self, const Tensor& src, bool /*non_block
   if (src.is_complex() && !self.is_complex() && self.dtype() != DType::Bool) {
     warn("Casting complex values to real discards the imaginary part");
   }
-  _copy_(self, src);
+  if (thread_state.recorder == nullptr || !thread_state.recorder->record_copy(self, src)) _copy_(self, src);
 }
 
 Tensor to_copy(const Tensor& self, const TensorOptions& options, bool non_blocking,

@@ -5,6 +5,7 @@
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/recorder.h"
 #include "rush/ops/targets.h"
 
 namespace rush {
@@ -161,7 +162,7 @@ void fill(const Operator& op, const Value* arguments, const TensorList& outputs)
   const uint32_t inputs = input_arguments(op) & (entry.updates ? ~1U : ~0U);
   if (entry.updates && !outputs[0].is_same(arguments[0].tensor())) copy_(outputs[0], arguments[0].tensor());
   const PreparedArguments prepared(op, arguments, inputs);
-  entry.fill(prepared.values(), outputs.data());
+  record_or_fill(op, entry.fill, prepared.values(), outputs);
   prepared.copy_back(op.written_arguments & ~op.versioned_arguments);
 }
 

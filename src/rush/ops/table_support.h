@@ -12,6 +12,7 @@
 #include "rush/ops/elementwise.h"
 #include "rush/ops/gradients/copies.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/recorder.h"
 #include "rush/ops/structured.h"
 #include "rush/ops/targets.h"
 

@@ -258,7 +258,7 @@ class Module:
         return call_with_hooks(self, args, kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        self._compiled_call_impl = torch.compile(self._call_impl, *args, **kwargs)  # type: ignore[attr-defined]
+        self._compiled_call_impl = torch.compile(self._call_impl, *args, **kwargs)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False

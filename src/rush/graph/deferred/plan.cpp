@@ -1,0 +1,87 @@
+#include "rush/graph/deferred/plan.h"
+
+#include "rush/core/deferred_storage.h"
+
+namespace rush::deferred {
+namespace {
+
+std::string name_of(const Step& step) {
+  if (step.kind == Step::Kind::Copy) return "copy";
+  if (step.kind == Step::Kind::Convolution) return step.inputs.size() > 3 ? "convolution * batch_norm" : "convolution";
+  if (step.kind != Step::Kind::Fused) return step.op->name;
+  std::string name;
+  for (const Step& member : step.members) name += (name.empty() ? "" : " + ") + name_of(member);
+  return name;
+}
+
+std::string describe(const Step& step) {
+  std::string line = name_of(step) + " ->";
+  for_each_defined(step.outputs, [&](const Access& output) {
+    const bool is_channels_last = !output.layout.is_contiguous() && output.layout.dim() == 4 &&
+                                  output.layout.is_contiguous(MemoryFormat::ChannelsLast);
+    line += format(" {}{}{}", output.dtype, IntSpan(output.layout.sizes), is_channels_last ? " channels-last" : "");
+  });
+  return line + "\n";
+}
+
+void optimise(Program& program) {
+  merge_common_steps(program);
+  remove_dead_steps(program);
+  if (program.device.is_cpu()) {
+    find_weighted_steps(program);
+    choose_layouts(program);
+    remove_dead_steps(program);
+  }
+  fuse_steps(program);
+  write_in_place(program);
+}
+
+}  // namespace
+
+Plan::Plan(Program program) : device_(program.device) {
+  optimise(program);
+  const MemoryPlan memory = plan_memory(program);
+  arena_bytes_ = memory.arena_bytes;
+  stages_.resize(program.steps.size());
+
+  std::vector<Storage> stand_ins(program.buffers.size());
+  for (int index = 0; index < std::ssize(stand_ins); ++index) {
+    const Buffer& buffer = program.buffers[index];
+    const Lifetime& lifetime = memory.lifetimes[index];
+    if (lifetime.first_step < 0 || buffer.becomes >= 0) continue;
+    stand_ins[index] = StorageImpl::adopt(nullptr, buffer.nbytes, nullptr, nullptr, buffer.device);
+    stages_[lifetime.first_step].placements.push_back({stand_ins[index], buffer.home, lifetime.offset});
+    if (buffer.is_constant) stages_[lifetime.last_step].spent_slots.push_back(buffer.home);
+  }
+  for (int index = 0; index < std::ssize(stand_ins); ++index) stand_ins[index] = stand_ins[program.owner_of(index)];
+
+  for (size_t index = 0; index < stages_.size(); ++index) {
+    stages_[index].action = make_action(program, program.steps[index], stand_ins);
+    description += describe(program.steps[index]);
+  }
+  description += format("temporaries: {} bytes\n", arena_bytes_);
+}
+
+void Plan::run(const Recording& recording) {
+  const Storage arena = StorageImpl::create(arena_bytes_, device_);
+  char* temporaries = arena->write();
+  for (const Stage& stage : stages_) {
+    for (const Placement& placement : stage.placements) {
+      char* memory = temporaries + placement.offset;
+      if (placement.home >= 0) {
+        StorageImpl& home = *recording.slots[placement.home].storage;
+        DeferredStorage::restore_memory(home);
+        memory = DeferredStorage::memory(home);
+      }
+      DeferredStorage::point_at(*placement.stand_in, memory);
+    }
+    stage.action->run(recording);
+    // So backward frees the saved tensors as it goes, as it does without a recording.
+    for (const int slot : stage.spent_slots) {
+      StorageImpl& spent = *recording.slots[slot].storage;
+      if (spent.use_count() == 1) DeferredStorage::drop_memory(spent);
+    }
+  }
+}
+
+}  // namespace rush::deferred
