@@ -5,6 +5,10 @@ from __future__ import annotations
 from rushlight import _C
 from rushlight._lazy import lazy_exports
 
+_TYPE_KINDS = (
+    "Any Bool Class Complex DeviceObj Dict Float Int List None Number Optional PyObject String Tensor Tuple Union"
+)
+
 
 class DisableTorchFunctionSubclass:
     _includes_modes = False
@@ -59,6 +63,10 @@ vars(_C).update(
 lazy_exports(
     vars(_C),
     {
+        "rushlight._ir": [
+            *"Block Graph Node Type Use Value parse_ir _jit_pass_*".split(),
+            *(f"{kind}Type" for kind in _TYPE_KINDS.split()),
+        ],
         "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],
         "rushlight.overrides": ["_has_torch_function", "_has_torch_function_unary", "_has_torch_function_variadic"],
         "rushlight.profiler.profiler": ["_profiler"],

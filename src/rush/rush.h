@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that a C++ program needs: tensors, every operator, random numbers and autograd.
+// Everything that a C++ program needs: tensors, every operator, random numbers, autograd and saved models.
 
 #include "rush/api.h"
 #include "rush/autograd/engine.h"
@@ -9,4 +9,5 @@
 #include "rush/core/generator.h"
 #include "rush/core/tensor.h"
 #include "rush/core/thread_state.h"
+#include "rush/graph/model.h"
 #include "rush/ops/arithmetic.h"

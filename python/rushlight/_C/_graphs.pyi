@@ -1,4 +1,5 @@
 # The graph IR, as `rushlight._ir` exports it. Names in camelCase are PyTorch's. docs/graph-nodes.md lists the nodes.
+from builtins import str as _str
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeAlias
@@ -6,13 +7,14 @@ from typing import Any, Literal, TypeAlias
 from typing_extensions import Self
 
 from rushlight import _C
+from rushlight._ir.members import Use
 
 _Role: TypeAlias = Literal["attribute", "constant", "parameter", "buffer", "non_persistent_buffer", "module"]
 
 class Type:
     """Immutable, hashable and compared by content. `rushlight._ir.types` has a subclass for each kind."""
 
-    annotation_str: str  # List[int], where str() gives int[]
+    annotation_str: _str  # List[int]
     def __init__(self, kind: str, contained: Sequence[Type] = (), name: str = "", fields: Sequence[str] = ()): ...
     def kind(self) -> str: ...  # "TensorType"
     def containedTypes(self) -> list[Type]: ...
@@ -21,12 +23,7 @@ class Type:
     def _fields(self) -> list[str]: ...
     def _facts(self) -> dict[str, Any]: ...
     def _with_facts(self, facts: dict[str, Any]) -> Type: ...
-
-class Use:
-    user: Node
-    offset: int
-    def __init__(self, user: Node, offset: int) -> None: ...
-    def isAfter(self, other: Use) -> bool: ...
+    def str(self) -> _str: ...  # int[]
 
 class Value:
     def type(self) -> Type: ...
@@ -177,7 +174,7 @@ class Graph:
         """Inserts a node as it is given, with an output of each of `types`."""
     def set_location(self, file: str, line: int, column: int = 0, text: str = "") -> None:
         """Where the nodes created from now on come from. `text` is the line itself, which errors quote."""
-    def str(self, print_source_ranges: bool = True) -> Any: ...
+    def str(self, print_source_ranges: bool = True) -> _str: ...
 
 class Function:
     """A graph that can be called. Its parameters are the graph's inputs, named by debugNameBase()."""
@@ -232,7 +229,8 @@ def freeze(module: Object, preserved: Sequence[str] = (), folds_batch_norms: boo
     Attributes become constants, except those that are preserved or that a method changes."""
 
 # `rushlight._ir` wraps these as save(model, file, extra_files) and load(file, map_location, mmap).
-def write_model(model: Object | Function, extra_files: Mapping[str, bytes], write: Callable[[Any], Any]) -> None: ...
+def write_model(model: Object | Function, extra_files: dict[str, bytes], write: Callable[[bytes], Any]) -> None: ...
 def read_model(
-    source: str | bytes, device: _C.device | None = None, mmap: bool = False
+    source: bytes, is_path: bool, device: _C.device | None, mmap: bool
 ) -> tuple[Object | Function, dict[str, bytes]]: ...
+def checksum(data: bytes) -> int: ...

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from rushlight import _C
+from rushlight._C._graphs import Type
 
 
 class Error(RuntimeError):
@@ -15,18 +16,22 @@ class Error(RuntimeError):
 
 
 @cache
-def error_class(name: str) -> type[Exception]:
-    builtin = getattr(builtins, name.removeprefix("builtins."), None)
-    if not isinstance(builtin, type) or not issubclass(builtin, Exception) or issubclass(Error, builtin):
-        return Error
-    if issubclass(builtin, (UnicodeError, SyntaxError)) or builtin.__name__ == "ExceptionGroup":
-        return Error  # These are not made from a message alone.
-    members = {"__str__": RuntimeError.__str__, "__reduce__": lambda self: (_make_error, (name, *self.args))}
-    return type(builtin.__name__, (Error, builtin), members)
+def _error_class(cause: type[Exception]) -> type[Exception]:
+    members = {"__str__": RuntimeError.__str__, "__reduce__": lambda self: (make_error, (cause, *self.args))}
+    return Error if issubclass(Error, cause) else type(cause.__name__, (Error, cause), members)
 
 
-def _make_error(name: str, *args: object) -> Exception:
-    return error_class(name)(*args)
+def make_error(cause: type[Exception] | str, message: str) -> Exception:
+    """`cause` is the class that Python would raise, or its name."""
+    if not isinstance(cause, str):
+        return _error_class(cause)(message)
+    builtin = getattr(builtins, cause.removeprefix("builtins."), None)
+    if not isinstance(builtin, type) or not issubclass(builtin, Exception):
+        return Error(f"{cause}: {message}")
+    try:
+        return make_error(builtin, message)
+    except TypeError:  # A few, such as UnicodeDecodeError, are not made from a message alone.
+        return Error(f"{cause}: {message}")
 
 
 #: The class that a named tuple comes out as, by its type's name and fields. A front end adds the user's own.
@@ -42,3 +47,16 @@ def make_named_tuple(name: str, fields: tuple[str, ...], items: tuple[Any, ...])
         usable_name = short_name if short_name.isidentifier() else "NamedTuple"
         named_tuple_classes[name, fields] = namedtuple(usable_name, fields, rename=True)
     return named_tuple_classes[name, fields](*items)
+
+
+def named_tuple_type(value: tuple[Any, ...], unnamed: Type) -> Type:
+    """The type of an instance of a subclass of tuple."""
+    cls = type(value)
+    fields = getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ())
+    if not fields or len(fields) != len(value):
+        return unnamed
+    is_result = cls is _C._result_class(cls.__name__)
+    name = next((name for (name, _), known in named_tuple_classes.items() if known is cls), None)
+    name = name or f"{'torch.return_types' if is_result else '__torch__'}.{cls.__name__}"
+    named_tuple_classes.setdefault((name, tuple(fields)), cls)
+    return Type("TupleType", unnamed.containedTypes(), name, fields)

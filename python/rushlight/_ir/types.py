@@ -87,7 +87,7 @@ class TensorType(_PlainType):
         return self._facts()["dtype"]
 
     def scalarType(self) -> str | None:
-        return None if self.dtype() is None else str(TensorType()._with(dtype=self.dtype()))
+        return None if self.dtype() is None else TensorType()._with(dtype=self.dtype()).str()
 
     def device(self) -> torch.device | None:
         return self._facts()["device"]

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
     "torch": "PyTorchFileReader ScriptModule SymBool SymFloat SymInt",
-    "torch._C": "Graph Value",
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
