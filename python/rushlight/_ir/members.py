@@ -1,4 +1,4 @@
-"""The methods of the IR's classes that can be said in terms of the extension's own. `_C/_graphs.pyi` has their types."""
+"""The methods of the IR's classes that are made of the extension's own. `_C/_graphs.pyi` has their types."""
 
 from __future__ import annotations
 

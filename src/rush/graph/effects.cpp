@@ -40,8 +40,9 @@ Effects operator_effects(const Node& node, const Schema& schema) {
                   .shared_inputs = op.versioned_arguments,
                   .is_random = !is_off && draws_random_numbers(op),
                   .is_outside = op.return_type == ReturnType::None && op.versioned_arguments == 0};
-  // A composite may return its first tensor, or a view of it, though its schema does not say so.
-  if (op.is_view || op.is_composite()) effects.shared_inputs |= op.tensor_arguments & -op.tensor_arguments;
+  // A composite may return its first tensor, or a view of it, though its schema does not say so. So does _unsafe_view.
+  const bool is_unsafe = std::string_view(op.name).find("unsafe_") != std::string_view::npos;
+  if (op.is_view || op.is_composite() || is_unsafe) effects.shared_inputs |= op.tensor_arguments & -op.tensor_arguments;
   if (std::string_view(op.name) == "set_") effects.shared_inputs = kAllInputs;
   return effects;
 }
