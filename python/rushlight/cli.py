@@ -15,6 +15,7 @@ USAGE = """\
 usage: rushlight run [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
        rushlight alias
        rushlight check PATH...
+       rushlight show MODEL [--method NAME] [--picture FILE]
        rushlight info
        rushlight --version
 
@@ -23,6 +24,8 @@ run    Does what `python` does with the same arguments, except that `import torc
        With --profile, prints at exit which operators the time went to.
 alias  Makes `torch` in this environment load Rushlight, for plain `python` and for pip.
 check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks.
+show   Prints the tensors and the graph of a model that torch.jit.save wrote.
+       With --picture, also draws the graph in a .svg or .dot file.
 info   Prints what a bug report needs: versions, instruction set, threads and back ends."""
 
 
@@ -49,6 +52,10 @@ def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] =
             from rushlight.compat import check
 
             return check.main([path, *paths])
+        case ["show", *options]:
+            from rushlight._ir import show
+
+            return show.main(options)
         case ["info"]:
             from rushlight import __config__
 

@@ -1,4 +1,4 @@
-"""Draws a graph, as SVG or in Graphviz's DOT. Constants and attributes appear in the labels of the nodes that use them."""
+"""Draws a graph, as SVG or in Graphviz's DOT. Constants and attributes appear in the labels of their users."""
 
 from __future__ import annotations
 
@@ -129,7 +129,8 @@ def to_svg(graph: Graph) -> str:
     height = _ROW_HEIGHT * len(boxes) + _MARGIN
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="monospace" font-size="12">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"',
+            'font-family="monospace" font-size="12">',
             '<marker id="head" refX="6" refY="3" markerWidth="6" markerHeight="6" orient="auto">'
             '<path d="M0,0 L6,3 L0,6 z" fill="#667"/></marker>',
             '<rect width="100%" height="100%" fill="white"/>',
