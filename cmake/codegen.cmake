@@ -11,7 +11,8 @@ set(RUSH_GENERATED_HEADERS ${RUSH_GENERATED}/rush/api.h)
 foreach(table ${RUSH_TABLES})
   get_filename_component(family ${table} NAME_WE)
   list(APPEND RUSH_TABLE_SOURCES ${RUSH_GENERATED}/tables/${family}.cpp)
-  list(APPEND RUSH_GENERATED_HEADERS ${RUSH_GENERATED}/rush/api/${family}.h ${RUSH_GENERATED}/rush/impl/${family}.h)
+  list(APPEND RUSH_GENERATED_HEADERS ${RUSH_GENERATED}/rush/api/${family}.h ${RUSH_GENERATED}/rush/impl/${family}.h
+    ${RUSH_GENERATED}/rush/impl/cuda/${family}.h)
   if(${PROJECT_SOURCE_DIR}/src/rush/ops/formulas/${family}.h IN_LIST RUSH_FORMULAS)
     list(APPEND RUSH_LOOP_SOURCES ${RUSH_GENERATED}/loops/${family}.cpp)
   endif()
@@ -19,7 +20,7 @@ endforeach()
 
 add_custom_command(
   OUTPUT ${RUSH_GENERATED}/stamp
-  BYPRODUCTS ${RUSH_TABLE_SOURCES} ${RUSH_LOOP_SOURCES} ${RUSH_GENERATED_HEADERS}
+  BYPRODUCTS ${RUSH_TABLE_SOURCES} ${RUSH_LOOP_SOURCES} ${RUSH_GENERATED_HEADERS} ${RUSH_GENERATED}/cuda/table.cpp
   COMMAND Python::Interpreter -B -m codegen ops ${RUSH_GENERATED}
   COMMAND ${CMAKE_COMMAND} -E touch ${RUSH_GENERATED}/stamp
   DEPENDS ${RUSH_TABLES} ${RUSH_GENERATOR}

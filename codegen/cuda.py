@@ -46,9 +46,8 @@ def table_files(families: list[Family]) -> dict[str, str]:
                 declaration, row = kernel_entry(entry)
             declarations.append(declaration)
             rows.append(row)
-        if declarations:
-            body = namespace("rush::cuda", dict.fromkeys(declarations))
-            files[f"rush/impl/cuda/{family.name}.h"] = header(["dispatch/value.h"], body)
+        body = namespace("rush::cuda", dict.fromkeys(declarations))
+        files[f"rush/impl/cuda/{family.name}.h"] = header(["dispatch/value.h"], body)
     listed = "constexpr KernelEntry kEntries[] = {\n    " + ",\n    ".join(rows) + "};"
     files["cuda/table.cpp"] = (
         cpp.BANNER

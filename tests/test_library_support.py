@@ -8,9 +8,19 @@ from rushlight.distributions import constraints
 
 
 def test_absent_devices_say_so():
-    assert not any(module.is_available() for module in (torch.cuda, torch.xpu, torch.backends.mps, torch.distributed))
-    with pytest.raises(AssertionError, match="CPU only"):
-        torch.cuda.current_device()
+    assert not any(module.is_available() for module in (torch.xpu, torch.backends.mps, torch.distributed))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.parametrize(
+    "use", [torch.cuda.current_device, torch.cuda.Stream, torch.ones(1).cuda, lambda: torch.arange(3, device="cuda")]
+)
+def test_using_an_absent_gpu_says_why(use):
+    reason = "NVIDIA driver|No CUDA GPUs" if torch.backends.cuda.is_built() else "not compiled with CUDA"
+    with pytest.raises((AssertionError, RuntimeError), match=reason):
+        use()
+    assert torch.version.cuda is None
+    assert not torch.zeros(3, pin_memory=True).is_pinned()
 
 
 def test_settings_are_remembered():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 import rushlight as torch
@@ -35,6 +37,8 @@ def _transform(
     sizes[dims[-1]] = length
     if x.is_meta or x.numel() == 0:
         return x.new_empty(sizes, dtype=dtype)
+    if x.is_cuda:
+        warnings.warn("FFTs have no CUDA kernel, so they run on the CPU", stacklevel=1)
     with np.errstate(all="ignore"):
         array = function(x.numpy(force=True), counts, dims, norm)
     # The copy gives the result a storage of our own, which can be resized. NumPy 1 also needs the cast.

@@ -14,10 +14,11 @@ _state = SimpleNamespace(
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Every operator is deterministic whether or not this is set."""
+    """On the CPU, every operator is deterministic whether or not this is set."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms expects a bool, but got {type(mode).__name__}")
     _state.deterministic, _state.warn_only = mode, warn_only
+    torch.cuda._backend.set_switch("is_deterministic", mode)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
@@ -40,10 +41,11 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Products are computed in full float32, which satisfies every choice."""
+    """Anything but "highest" lets a GPU use TF32. The CPU computes in full float32, which satisfies every choice."""
     if precision not in ("highest", "high", "medium"):
         raise RuntimeError(f"{precision!r} is not one of 'highest', 'high', or 'medium'")
     _state.matmul_precision = precision
+    torch.cuda._backend.set_switch("matmul_allows_tf32", precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:
@@ -82,7 +84,7 @@ def set_default_tensor_type(t: Any, /) -> None:
 
 def get_device_module(device: Any = None) -> ModuleType:
     """`torch.cpu`, `torch.cuda` and so on, for a device or its name."""
-    kind = "cpu" if device is None else torch.device(device).type
+    kind = torch.device(device if device is not None else "cuda" if torch.cuda.is_available() else "cpu").type
     module = getattr(torch, kind, None)
     if not isinstance(module, ModuleType):
         raise RuntimeError(f"Device '{kind}' does not have a corresponding module registered as 'torch.{kind}'.")

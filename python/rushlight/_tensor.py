@@ -52,6 +52,7 @@ class PythonMembers:
     __array__ = _delegate("_interchange", "tensor_to_array")
     __array_wrap__ = _delegate("_interchange", "tensor_from_array")
     __dlpack__ = _delegate("_interchange", "tensor_to_dlpack")
+    __cuda_array_interface__ = property(_delegate("_interchange", "cuda_array_interface"))
     __dlpack_device__ = _delegate("_interchange", "tensor_dlpack_device")
     __repr__ = _delegate("_printing", "tensor_repr")
     type = _delegate("_legacy_types", "tensor_type")
@@ -157,6 +158,8 @@ class PythonMembers:
 
     def cuda(self: Any, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Any:
         """The tensor on a GPU, copied only if need be."""
+        if device is not None and torch.device(device).type != "cuda":
+            raise RuntimeError(f"Invalid device, must be cuda device, but got {device}")
         return self.to("cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
     def storage(self: Any) -> Any:
@@ -164,12 +167,18 @@ class PythonMembers:
         return torch.TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     def pin_memory(self: Any, device: Any = None) -> Tensor:
-        """A copy in locked memory, which a GPU can copy directly."""
-        raise RuntimeError("Cannot pin memory: there is no accelerator to pin it for")
+        """The tensor in page-locked memory, from which a GPU can copy without blocking."""
+        return self if self.is_pinned() else torch.cuda._backend.pinned_copy(self)
 
     def is_pinned(self: Any, device: Any = None) -> bool:
         """Whether the memory is locked, so that a GPU can copy it directly."""
-        return False
+        return torch.cuda._backend.is_pinned(self)
+
+    def record_stream(self: Any, stream: Any) -> None:
+        """Keeps the memory from being reused before the stream's work is done. Operators see to that themselves."""
+        if self.device != stream.device:
+            raise RuntimeError(f"a tensor on {self.device} cannot be recorded on a stream of {stream.device}")
+        torch.cuda._backend.native.record_stream(stream.device_index, self, stream.cuda_stream)
 
     def share_memory_(self: Any) -> Any:
         """Moves the storage to memory that forks inherit and that `multiprocessing` passes on without a copy."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from rushlight._C import default_generator
+import rushlight as torch
+from rushlight._C import _seed_gpus, default_generator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import SupportsInt
+    from typing import Any, SupportsInt
 
     from rushlight import Generator, Tensor
 
@@ -14,13 +15,16 @@ __all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "ma
 
 
 def manual_seed(seed: SupportsInt) -> Generator:
-    """Seeds the default generator, and returns it. The numbers that follow are PyTorch's for the same seed."""
+    """Seeds every device's default generator, and returns the CPU's, whose numbers are then PyTorch's."""
+    _seed_gpus(int(seed))
     return default_generator.manual_seed(int(seed))
 
 
 def seed() -> int:
-    """Seeds the default generator from the operating system's randomness, and returns the seed."""
-    return default_generator.seed()
+    """Seeds the default generators from the operating system's randomness, and returns the seed."""
+    chosen = default_generator.seed()
+    _seed_gpus(chosen)
+    return chosen
 
 
 def initial_seed() -> int:
@@ -39,14 +43,24 @@ def set_rng_state(new_state: Tensor) -> None:
 
 
 class fork_rng:
-    """A context that puts the default generator back as it found it. The devices named have no generators here."""
+    """A context that puts the default generators back as it found them: the CPU's, and those of `devices`.
 
-    def __init__(self, devices: object = None, enabled: bool = True, device_type: str | None = None) -> None:
-        self._enabled = enabled
+    Unless they are named, the devices are all the GPUs, if one has been used.
+    """
+
+    def __init__(self, devices: Any = None, enabled: bool = True, device_type: str | None = None) -> None:
+        self._generators = default_generators(devices if device_type in (None, "cuda") else ()) if enabled else []
 
     def __enter__(self) -> None:
-        self._state = get_rng_state() if self._enabled else None
+        self._states = [generator.get_state() for generator in self._generators]
 
     def __exit__(self, *exception: object) -> None:
-        if self._state is not None:
-            set_rng_state(self._state)
+        for generator, state in zip(self._generators, self._states, strict=True):
+            generator.set_state(state)
+
+
+def default_generators(gpus: Any = None) -> list[Generator]:
+    """The CPU's, and those of `gpus`, which by default are all of them if one has been used."""
+    if gpus is None:
+        gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    return [default_generator, *(torch.cuda.random._generator(gpu) for gpu in gpus if torch.cuda.is_available())]

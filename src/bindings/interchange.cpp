@@ -12,13 +12,16 @@ namespace rush::python {
 namespace {
 
 /// A tensor whose first element is at `first`. Its storage spans just the bytes in use, and ends the loan.
-Tensor borrow_elements(char* first, Layout layout, DType dtype, StorageImpl::Deleter end_loan, void* loan) {
+Tensor borrow_elements(char* first, Layout layout, DType dtype, StorageImpl::Deleter end_loan, void* loan,
+                       Device device = kCPU) {
   std::unique_ptr<void, StorageImpl::Deleter> pending(loan, end_loan);
   checked_numel(layout.sizes);
   const auto [begin, end] = layout.extent();
   layout.offset = -begin;
-  Storage storage = StorageImpl::borrow(first + begin * itemsize(dtype), (end - begin) * itemsize(dtype), end_loan,
-                                        pending.release());
+  Storage storage =
+      StorageImpl::adopt(first + begin * itemsize(dtype), (end - begin) * itemsize(dtype), end_loan, loan, device);
+  std::ignore = pending.release();
+  storage->share_outside();
   return Tensor::from_storage(std::move(storage), std::move(layout), dtype);
 }
 
@@ -168,6 +171,7 @@ struct PackedType {
 
 struct PackedTensor {
   static constexpr int32_t kCpuDevice = 1;
+  static constexpr int32_t kCudaDevice = 2;
   static constexpr int32_t kPinnedHostDevice = 3;
 
   void* data;
@@ -244,7 +248,8 @@ nb::object make_capsule(const Tensor& tensor, const Pack& header) {
   auto* exported = new Export{header, tensor.storage(), tensor.layout()};
   Pack& pack = exported->pack;
   pack.tensor = {.data = first,
-                 .device_type = PackedTensor::kCpuDevice,
+                 .device_type = tensor.device().is_cpu() ? PackedTensor::kCpuDevice : PackedTensor::kCudaDevice,
+                 .device_index = tensor.device().is_cpu() ? 0 : tensor.device().index,
                  .rank = static_cast<int32_t>(tensor.dim()),
                  .type = packed_type(tensor.dtype()),
                  .sizes = exported->layout.sizes.data(),
@@ -270,14 +275,17 @@ Tensor consume_capsule(PyObject* capsule) {
     if ((pack->flags & Pack::kReadOnly) != 0) warn_of_read_only("DLPack tensor");
   }
   const PackedTensor& packed = pack->tensor;
-  check(packed.device_type == PackedTensor::kCpuDevice || packed.device_type == PackedTensor::kPinnedHostDevice,
-        "Unsupported device_type {}: only DLPack tensors in the CPU's memory can be taken", packed.device_type);
+  const bool is_on_gpu = packed.device_type == PackedTensor::kCudaDevice;
+  check(is_on_gpu || packed.device_type == PackedTensor::kCpuDevice ||
+            packed.device_type == PackedTensor::kPinnedHostDevice,
+        "Unsupported device_type {}: only DLPack tensors on the CPU or a CUDA device can be taken", packed.device_type);
+  const Device device = is_on_gpu ? Device::with_index(DeviceType::CUDA, packed.device_index) : kCPU;
   const DType dtype = dtype_of_pack(packed.type);
   Layout layout = Layout::packed(IntSpan(packed.sizes, packed.sizes + packed.rank));
   if (packed.strides != nullptr) layout.strides = IntSpan(packed.strides, packed.strides + packed.rank);
   PyCapsule_SetName(capsule, Pack::kUsedName);
   return borrow_elements(static_cast<char*>(packed.data) + packed.byte_offset, std::move(layout), dtype,
-                         delete_pack<Pack>, pack);
+                         delete_pack<Pack>, pack, device);
 }
 
 Tensor from_dlpack(nb::handle capsule) {

@@ -5,6 +5,7 @@
 #include "rush/api/copies.h"
 #include "rush/autograd/variable.h"
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/gpu.h"
 
 namespace rush::python {
 namespace {
@@ -145,8 +146,10 @@ Device target_device(nb::handle data, nb::handle device) {
 }
 
 Tensor make_tensor(nb::handle data, std::optional<DType> dtype, nb::handle device, bool requires_grad,
-                   bool /*pin_memory*/) {
-  return set_requires_grad(tensor_from_data(data.ptr(), dtype, target_device(data, device)), requires_grad);
+                   bool pin_memory) {
+  const Tensor tensor = tensor_from_data(data.ptr(), dtype, target_device(data, device));
+  if (pin_memory) pin_new_tensor(tensor);
+  return set_requires_grad(tensor, requires_grad);
 }
 
 Tensor as_tensor(nb::handle data, std::optional<DType> dtype, nb::handle device) {
@@ -176,7 +179,8 @@ PyObject* tensor_to_list(const Tensor& tensor) {
   const NoGrad no_grad;
   const SuppressLayers unseen(tensor.is_python_subclass() ? 0 : keys::kPython);
   // Making a list can run the garbage collector, and with it code that resizes the tensor.
-  const Tensor values = clone(tensor, MemoryFormat::Contiguous);
+  const Tensor values =
+      tensor.device().type == DeviceType::CUDA ? _to_copy(tensor, kCPU) : clone(tensor, MemoryFormat::Contiguous);
   return nest(values.data<char>(), values, 0);
 }
 

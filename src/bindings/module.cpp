@@ -8,6 +8,7 @@
 #include "rush/core/thread_state.h"
 #include "rush/cpu/isa.h"
 #include "rush/cpu/parallel.h"
+#include "rush/dispatch/gpu.h"
 #include "rush/ops/linalg.h"
 
 namespace rush::python {
@@ -37,6 +38,16 @@ void embed_core() {
   };
   host.check_interrupt = [] {
     if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+  };
+  package_folders = [] {
+    const nb::gil_scoped_acquire lock;
+    std::string folders;
+    for (const nb::handle folder : nb::handle(PySys_GetObject("path"))) {
+      PyObject* encoded = PyUnicode_Check(folder.ptr()) ? PyUnicode_EncodeFSDefault(folder.ptr()) : nullptr;
+      if (encoded != nullptr) folders.append(nb::steal<nb::bytes>(encoded).c_str()).push_back(':');
+    }
+    PyErr_Clear();
+    return folders;
   };
   host.warn = [](const char* message) {
     const nb::gil_scoped_acquire lock;
@@ -71,11 +82,18 @@ void bind_generator(nb::module_& module) {
           "__init__",
           [](Generator* self, nb::handle device) {
             const Device place = as_device(device.ptr()).value_or(kCPU);
-            check(place.is_cpu(), "there is no random number generator for device '{}'", place);
-            new (self) Generator();
+            check(place.is_cpu() || place.type == DeviceType::CUDA,
+                  "there is no random number generator for device '{}'", place);
+            new (self) Generator(Generator::kDefaultSeed, place.is_cpu() ? kCPU : place);
           },
           nb::arg("device").none() = nb::none())
-      .def_prop_ro("device", [](const Generator&) { return kCPU; })
+      .def_prop_ro("device", &Generator::device)
+      .def("get_offset", &Generator::offset)
+      .def("set_offset",
+           [](nb::pointer_and_handle<Generator> self, uint64_t offset) {
+             self.p->set_offset(offset);
+             return nb::borrow(self.h);
+           })
       .def("manual_seed",
            [](nb::pointer_and_handle<Generator> self, nb::handle seed) {
              self.p->manual_seed(seed_of(seed));
@@ -86,7 +104,7 @@ void bind_generator(nb::module_& module) {
       .def("get_state", &Generator::state)
       .def("clone_state",
            [](const Generator& self) {
-             nb::object copy = nb::type<Generator>()();
+             nb::object copy = nb::type<Generator>()(self.device());
              nb::inst_ptr<Generator>(copy)->set_state(self.state());
              return copy;
            })
@@ -96,14 +114,16 @@ void bind_generator(nb::module_& module) {
              return nb::borrow(self.h);
            })
       .def("__reduce__",
-           [](const Generator& self) {  // As in PyTorch's files. The None is a GPU generator's offset.
-             return nb::make_tuple(nb::type<Generator>(), nb::make_tuple(kCPU),
-                                   nb::make_tuple(self.initial_seed(), nb::none(), self.state()));
+           [](const Generator& self) {  // As in PyTorch's files.
+             const nb::object offset = self.device().is_cpu() ? nb::none() : nb::cast(self.offset());
+             return nb::make_tuple(nb::type<Generator>(), nb::make_tuple(self.device()),
+                                   nb::make_tuple(self.initial_seed(), offset, self.state()));
            })
       .def("_restore", [](Generator& self, const nb::tuple& state) { self.set_state(nb::cast<Tensor>(state[2])); });
   // Under its real name, nanobind would take this for a constructor.
   nb::type<Generator>().attr("__setstate__") = nb::type<Generator>().attr("_restore");
   module.attr("default_generator") = nb::cast(default_generator(), nb::rv_policy::reference);
+  module.def("_seed_gpus", [](nb::handle seed) { seed_gpus(seed_of(seed)); });
 }
 
 }  // namespace

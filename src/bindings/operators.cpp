@@ -9,6 +9,7 @@
 #include "bindings/overrides.h"
 #include "rush/autograd/variable.h"
 #include "rush/dispatch/call.h"
+#include "rush/dispatch/gpu.h"
 
 namespace rush::python {
 namespace {
@@ -197,6 +198,11 @@ void add_functions(PyObject* dict, Exposure place, PyTypeObject* type) {
   }
 }
 
+void pin_if_asked(const Value& pin_memory, const Results& results) {
+  if (pin_memory.is_none() || !pin_memory.get<bool>() || results.tensors.empty()) return;
+  pin_new_tensor(results.tensors[0]);
+}
+
 }  // namespace
 
 Span<const Operator*> overloads_named(std::string_view name) {
@@ -224,6 +230,7 @@ PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed, bool sk
     }
     for_each_tensor(op.versioned_arguments, parsed.values(), [&](const Tensor& tensor) { results.add(tensor); });
   }
+  if (op.device_argument >= 0) pin_if_asked(parsed.values()[op.device_argument + 1], results);
   if (parsed.requires_grad()) set_requires_grad(results.tensors[0]);
   return wrap_results(op, results);
 }

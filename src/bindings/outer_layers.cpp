@@ -120,9 +120,9 @@ nb::list stop_profiler(bool all_threads) {
 }
 
 void bind(nb::module_& module) {
-  module.def("_is_autocast_enabled", is_autocast_enabled);
+  module.def("_is_autocast_enabled", is_autocast_enabled, nb::arg("on_gpus") = false);
   module.def("_set_autocast_enabled", set_autocast_enabled);
-  module.def("_autocast_dtype", autocast_dtype);
+  module.def("_autocast_dtype", autocast_dtype, nb::arg("on_gpus") = false);
   module.def("_set_autocast_dtype", set_autocast_dtype);
   module.def("_is_autocast_cache_enabled", is_autocast_cache_enabled);
   module.def("_set_autocast_cache_enabled", set_autocast_cache_enabled);

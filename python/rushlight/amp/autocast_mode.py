@@ -13,6 +13,7 @@ import rushlight as torch
 from rushlight import _C
 
 _Function = Callable[..., Any]
+_DEVICE_TYPES = ("cpu", "cuda")
 
 
 def is_autocast_available(device_type: str) -> bool:
@@ -20,21 +21,21 @@ def is_autocast_available(device_type: str) -> bool:
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
-    return device_type == "cpu" and _C._is_autocast_enabled()
+    return device_type in _DEVICE_TYPES and _C._is_autocast_enabled(device_type == "cuda")
 
 
 def set_autocast_enabled(device_type: str, enabled: bool) -> None:
-    if device_type == "cpu":
-        _C._set_autocast_enabled(enabled)
+    if device_type in _DEVICE_TYPES:
+        _C._set_autocast_enabled(enabled, device_type == "cuda")
 
 
 def get_autocast_dtype(device_type: str) -> torch.dtype:
-    return _C._autocast_dtype() if device_type == "cpu" else torch.float16
+    return _C._autocast_dtype(device_type == "cuda") if device_type in _DEVICE_TYPES else torch.float16
 
 
 def set_autocast_dtype(device_type: str, dtype: torch.dtype) -> None:
-    if device_type == "cpu":
-        _C._set_autocast_dtype(dtype)
+    if device_type in _DEVICE_TYPES:
+        _C._set_autocast_dtype(dtype, device_type == "cuda")
 
 
 def is_autocast_cache_enabled() -> bool:
@@ -92,13 +93,16 @@ class autocast(contextlib.ContextDecorator):
             raise ValueError(f"Expected `device_type` of type `str`, got: `{type(device_type)}`")
         if not is_autocast_available(device_type):
             raise RuntimeError(f"User specified an unsupported autocast device_type '{device_type}'")
-        self.device = device_type
+        self.device = device_type = device_type.partition(":")[0]
         self.fast_dtype = dtype or get_autocast_dtype(device_type)
-        if enabled and device_type != "cpu":
+        if enabled and device_type != "cpu" and not (device_type == "cuda" and torch.cuda.is_available()):
             warnings.warn(f"{device_type.upper()} is not available. Disabling autocast.", stacklevel=2)
-        elif self.fast_dtype not in (torch.bfloat16, torch.float16):
+            enabled = False
+        if self.fast_dtype not in (torch.bfloat16, torch.float16):
             if enabled:
-                warnings.warn(f"CPU autocast does not support {dtype}. Disabling autocast.", stacklevel=2)
+                warnings.warn(
+                    f"{device_type.upper()} autocast does not support {dtype}. Disabling autocast.", stacklevel=2
+                )
             enabled, self.fast_dtype = False, get_autocast_dtype(device_type)
         self._enabled = enabled
         self._cache_enabled = is_autocast_cache_enabled() if cache_enabled is None else cache_enabled
@@ -106,7 +110,7 @@ class autocast(contextlib.ContextDecorator):
 
     def _recreate_cm(self) -> autocast:
         """A decorated function may be running on several threads."""
-        return autocast(self.device, self.fast_dtype, self._enabled and self.device == "cpu", self._cache_enabled)
+        return autocast(self.device, self.fast_dtype, self._enabled, self._cache_enabled)
 
     def _set(self, enabled: bool, dtype: torch.dtype, cache_enabled: bool) -> None:
         set_autocast_enabled(self.device, enabled)

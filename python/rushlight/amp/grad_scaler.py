@@ -48,7 +48,7 @@ class GradScaler:
         if not self._enabled:
             return outputs
         if isinstance(outputs, torch.Tensor):
-            return outputs * torch.tensor(self._scale, dtype=torch.float32, device=outputs.device)
+            return outputs * torch.full((), self._scale, dtype=torch.float32, device=outputs.device)
         if not isinstance(outputs, Iterable) or isinstance(outputs, str):
             raise ValueError("outputs must be a Tensor or an iterable of Tensors")
         scaled = map(self.scale, outputs)
@@ -67,7 +67,10 @@ class GradScaler:
             raise ValueError("Attempting to unscale FP16 gradients.")
         values = [grad._values() if grad.is_sparse else grad for grad in grads]
         with torch.no_grad():
-            self._overflowed[id(optimizer)] = not all(value.isfinite().all() for value in values)
+            checks = [value.isfinite().all() for value in values]
+            # Reading a result waits for its GPU, so they are read together.
+            are_finite = not checks or torch.stack([check.to(checks[0].device) for check in checks]).all()
+            self._overflowed[id(optimizer)] = not are_finite
             for value in values:
                 value.mul_(1 / self._scale if self._scale else math.inf)
 

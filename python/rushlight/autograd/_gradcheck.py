@@ -61,9 +61,9 @@ def _numerical_jacobians(evaluate: Callable[[], list[Tensor]], x: Tensor, eps: f
 def _analytical_jacobians(output: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
     """For each input, a column for each real number in `output`."""
     count = _flat(output).numel()
-    jacobians = [torch.zeros(_flat(x).numel(), count, dtype=torch.float64) for x in inputs]
+    jacobians = [torch.zeros(_flat(x).numel(), count, dtype=torch.float64, device=x.device) for x in inputs]
     for column in range(count if output.requires_grad else 0):
-        seed = torch.zeros(output.shape, dtype=output.dtype)
+        seed = torch.zeros(output.shape, dtype=output.dtype, device=output.device)
         _as_real(seed).view(-1)[column] = 1
         gradients = grad(output, inputs, seed, retain_graph=True, allow_unused=True)
         for jacobian, gradient in zip(jacobians, gradients, strict=True):
@@ -76,7 +76,7 @@ def _forward_jacobians(func: Callable[..., Any], inputs: tuple[Any, ...], positi
     """For each output, a row for each real number in one input."""
     x, rows = inputs[position], []
     for index in range(_flat(x).numel()):
-        direction = torch.zeros(x.shape, dtype=x.dtype)
+        direction = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
         _as_real(direction).view(-1)[index] = 1
         with forward_ad.dual_level():
             arguments = list(inputs)
@@ -224,7 +224,7 @@ def gradgradcheck(
         return [y for y in _as_tuple(func(*arguments)) if isinstance(y, Tensor) and y.requires_grad]
 
     def random_like(output: Tensor) -> Tensor:
-        pairs = torch.randn(*output.shape, 2, dtype=output.dtype)
+        pairs = torch.randn(*output.shape, 2, dtype=output.dtype, device=output.device)
         return (pairs[..., 0] if gen_non_contig_grad_outputs else pairs[..., 0].clone()).detach().requires_grad_()
 
     seeds = (

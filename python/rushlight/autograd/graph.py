@@ -187,7 +187,10 @@ class save_on_cpu(saved_tensors_hooks):
     """Within it, tensors that are saved for backward wait on the CPU."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        super().__init__(lambda tensor: (tensor.device, tensor.cpu()), lambda packed: packed[1].to(packed[0]))
+        super().__init__(  # A copy that does not block goes to pinned memory.
+            lambda tensor: (tensor.device, tensor.to("cpu", non_blocking=pin_memory)),
+            lambda packed: packed[1].to(packed[0], non_blocking=pin_memory),
+        )
 
 
 class allow_mutation_on_saved_tensors(saved_tensors_hooks):

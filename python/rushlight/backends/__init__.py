@@ -1,4 +1,4 @@
-"""Switches of the libraries that PyTorch calls. Rushlight calls none of them, so setting one changes nothing."""
+"""Switches of the libraries that PyTorch calls. Only those of `cuda` and `cudnn` change anything."""
 
 from rushlight._lazy import lazy_exports
 

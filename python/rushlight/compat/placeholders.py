@@ -23,7 +23,6 @@ PLACEHOLDERS = {
     "torch._subclasses": "FakeTensor",
     "torch.ao.quantization": "DeQuantStub QuantStub",
     "torch.autograd.profiler": "emit_nvtx",
-    "torch.cuda": "CUDAGraph Event Stream StreamContext graph",
     "torch.distributed.algorithms.join": "Join",
     "torch.distributed.tensor": "DTensor",
     "torch.distributed.tensor.device_mesh": "DeviceMesh",

@@ -214,8 +214,8 @@ def register_autocast(op: Any, device_type: str, cast_inputs: Any, /, *, lib: ob
     overload = _find(op)
     if not isinstance(overload, CustomOverload):
         raise NotImplementedError(f"the autocast rule of the built-in operator {overload} cannot be replaced")
-    if device_type == "cpu":
-        overload._autocast_dtype = cast_inputs
+    if device_type in ("cpu", "cuda"):
+        overload._autocast_dtypes = overload._autocast_dtypes | {device_type: cast_inputs}
 
 
 def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | None = None, lib: object = None) -> None:

@@ -16,7 +16,7 @@ from rushlight.utils import _python_dispatch, _pytree
 
 class CustomOverload(OpOverload):
     _is_transparent = True  # Until it has a derivative, unless `custom_op` made it.
-    _autocast_dtype: Any = None
+    _autocast_dtypes: dict[str, Any] = {}  # By the kind of device. It is replaced, never changed.
     _backward: Kernel | None = None
     _setup_context: Kernel | None = None
     _vmap: Kernel | None = None
@@ -24,8 +24,9 @@ class CustomOverload(OpOverload):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args, kwargs = self._schema.bind(args, kwargs)
-        if self._autocast_dtype is not None and _C._is_autocast_enabled():
-            return self._call_autocast(args, kwargs)
+        for device_type in self._autocast_dtypes:
+            if _C._is_autocast_enabled(device_type == "cuda"):
+                return self._call_autocast(device_type, args, kwargs)
         key, kernel = self._device_kernel(args, kwargs)
         if kernel is None and (composite := self._composite_form()):
             return composite(*args, **kwargs)
@@ -46,11 +47,11 @@ class CustomOverload(OpOverload):
         call = _RecordedCall(self, args, kwargs)
         return _pytree.tree_unflatten(list(_Recorded.apply(call, *call.take_leaves())), call.output_spec)
 
-    def _call_autocast(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_autocast(self, device_type: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from rushlight.amp.autocast_mode import _cast, autocast
 
-        with autocast("cpu", enabled=False):
-            return self._call(*_cast((args, kwargs), "cpu", self._autocast_dtype))
+        with autocast(device_type, enabled=False):
+            return self._call(*_cast((args, kwargs), device_type, self._autocast_dtypes[device_type]))
 
     def _run_transparently(self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Tensor]) -> Any:
         def guard(output: Tensor) -> Any:

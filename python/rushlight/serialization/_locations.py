@@ -20,7 +20,12 @@ def default_restore_location(storage: Any, location: str) -> Any:
     device = torch.device(location)
     if device.type == "cpu":
         return storage.cpu()
-    if device.type != "meta":
+    if device.type == "cuda" and 0 < torch.cuda.device_count() <= (device.index or 0):
+        raise RuntimeError(
+            f"Attempting to deserialize object on CUDA device {device.index} but torch.cuda.device_count() is "
+            f"{torch.cuda.device_count()}. Pass map_location to torch.load."
+        )
+    if device.type != "meta" and not (device.type == "cuda" and torch.cuda.is_available()):
         raise RuntimeError(
             f"Attempting to deserialize object on a {device.type.upper()} device but "
             f"torch.{device.type}.is_available() is False. Pass map_location='cpu' to torch.load."

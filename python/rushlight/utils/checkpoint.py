@@ -66,14 +66,14 @@ def checkpoint(
         with first_context:
             return function(*args, **kwargs)
 
-    rng_state = torch.get_rng_state() if preserve_rng_state else None
+    rng_state = _rng_states() if preserve_rng_state else []
     inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
-    versions, autocast = _versions(inputs), as_it_is_now()
+    versions, autocasts = _versions(inputs), _autocasts()
 
     def run_again() -> None:
         if _versions(inputs) != versions:
             raise RuntimeError("an input of a checkpointed function has been modified by an inplace operation")
-        with _replaying(rng_state), autocast, second_context:
+        with _replaying(rng_state, autocasts), second_context:
             function(*args, **kwargs)
 
     region = _Region(run_again, early_stop=early_stop, compare=determinism_check == "default")
@@ -85,11 +85,19 @@ def _versions(tensors: list[torch.Tensor]) -> list[int]:
     return [tensor._version for tensor in tensors if not tensor.is_inference()]
 
 
+def _autocasts() -> tuple[Any, Any]:
+    return as_it_is_now("cpu"), as_it_is_now("cuda")
+
+
+def _rng_states() -> list[tuple[torch.Generator, torch.Tensor]]:
+    return [(generator, generator.get_state()) for generator in torch.random.default_generators()]
+
+
 @contextlib.contextmanager
-def _replaying(rng_state: torch.Tensor | None) -> Iterator[None]:
-    with torch.random.fork_rng(enabled=rng_state is not None), torch.enable_grad():
-        if rng_state is not None:
-            torch.set_rng_state(rng_state)
+def _replaying(rng_states: list[tuple[torch.Generator, torch.Tensor]], autocasts: tuple[Any, Any]) -> Iterator[None]:
+    with torch.random.fork_rng(enabled=bool(rng_states)), torch.enable_grad(), autocasts[0], autocasts[1]:
+        for generator, state in rng_states:
+            generator.set_state(state)
         yield
 
 
@@ -171,8 +179,8 @@ class CheckpointFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.function, ctx.autocast = function, as_it_is_now()
-        ctx.rng_state = torch.get_rng_state() if preserve_rng_state else None
+        ctx.function, ctx.autocasts = function, _autocasts()
+        ctx.rng_state = _rng_states() if preserve_rng_state else []
         ctx.constants = {place: value for place, value in enumerate(args) if not isinstance(value, torch.Tensor)}
         ctx.save_for_backward(*(value if isinstance(value, torch.Tensor) else None for value in args))
         return function(*args)
@@ -183,7 +191,7 @@ class CheckpointFunction(torch.autograd.Function):
             ctx.constants[place] if tensor is None else tensor.detach().requires_grad_(tensor.requires_grad)
             for place, tensor in enumerate(ctx.saved_tensors)
         ]
-        with _replaying(ctx.rng_state), ctx.autocast:
+        with _replaying(ctx.rng_state, ctx.autocasts):
             outputs = ctx.function(*args)
         pairs = [
             (output, grad)

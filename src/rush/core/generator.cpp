@@ -24,6 +24,27 @@ struct SavedState {
 };
 static_assert(sizeof(SavedState) == 5056);
 
+struct SavedGpuState {
+  uint64_t seed;
+  uint64_t offset;
+};
+constexpr uint64_t kWordsPerStep = 4;
+
+template <class State>
+Tensor as_bytes(const State& state) {
+  Tensor bytes = Tensor::allocate({sizeof(state)}, DType::UInt8);
+  std::memcpy(bytes.mutable_data(), &state, sizeof(state));
+  return bytes;
+}
+
+/// Each is made when it is first asked for.
+struct GpuGenerators {
+  std::mutex mutex;
+  std::optional<uint64_t> seed;
+  Generator* of_device[INT8_MAX + 1] = {};
+};
+constinit GpuGenerators gpu_generators;
+
 using FourWords [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = uint32_t;
 
 FourWords& four_at(uint32_t* words) { return *reinterpret_cast<FourWords*>(words); }
@@ -83,6 +104,7 @@ void MersenneTwister::fill(uint32_t* draws, int64_t count) {
 void Generator::manual_seed(uint64_t seed) {
   const std::lock_guard lock(mutex_);
   seed_ = seed;
+  steps_ = 0;
   engine_ = MersenneTwister(static_cast<uint32_t>(seed));
   spare_normal_.reset();
 }
@@ -98,7 +120,26 @@ uint64_t Generator::initial_seed() const {
   return seed_;
 }
 
+Generator::Steps Generator::take_steps(uint64_t count) {
+  const std::lock_guard lock(mutex_);
+  return {seed_, std::exchange(steps_, steps_ + count)};
+}
+
+uint64_t Generator::offset() const {
+  check(!device_.is_cpu(), "CPU Generator does not use offset");
+  const std::lock_guard lock(mutex_);
+  return steps_ * kWordsPerStep;
+}
+
+void Generator::set_offset(uint64_t offset) {
+  check(!device_.is_cpu(), "CPU Generator does not use offset");
+  check(offset % kWordsPerStep == 0, "offset must be a multiple of 4, but is {}", offset);
+  const std::lock_guard lock(mutex_);
+  steps_ = offset / kWordsPerStep;
+}
+
 Tensor Generator::state() const {
+  if (!device_.is_cpu()) return as_bytes(SavedGpuState{initial_seed(), offset()});
   SavedState saved{};
   {
     const std::lock_guard lock(mutex_);
@@ -110,15 +151,22 @@ Tensor Generator::state() const {
     saved.spare_normal = spare_normal_.value_or(0);
     saved.has_spare_normal = spare_normal_.has_value() ? 1 : 0;
   }
-  Tensor bytes = Tensor::allocate({sizeof(saved)}, DType::UInt8);
-  std::memcpy(bytes.mutable_data(), &saved, sizeof(saved));
-  return bytes;
+  return as_bytes(saved);
 }
 
 void Generator::set_state(const Tensor& state) {
   check<ErrorKind::Type>(state.dtype() == DType::UInt8 && state.device() == kCPU,
                          "RNG state must be a torch.ByteTensor");
   check(state.is_contiguous(), "RNG state must be contiguous");
+  if (!device_.is_cpu()) {
+    SavedGpuState saved;
+    check(state.numel() == sizeof(saved), "RNG state is wrong size: a GPU's has 16 bytes, not {}", state.numel());
+    std::memcpy(&saved, state.data(), sizeof(saved));
+    set_offset(saved.offset);
+    const std::lock_guard lock(mutex_);
+    seed_ = saved.seed;
+    return;
+  }
   SavedState saved;
   check(state.numel() == sizeof(saved),
         "Expected a CPUGeneratorImplState of size {} but found the input RNG state size to be {}", sizeof(saved),
@@ -139,6 +187,22 @@ void Generator::set_state(const Tensor& state) {
 Generator& default_generator() {
   static Generator generator(unpredictable_seed());
   return generator;
+}
+
+Generator& default_generator(Device device) {
+  const std::lock_guard lock(gpu_generators.mutex);
+  Generator*& generator = gpu_generators.of_device[device.index];
+  if (generator == nullptr)
+    generator = new Generator(gpu_generators.seed ? *gpu_generators.seed : unpredictable_seed(), device);
+  return *generator;
+}
+
+void seed_gpus(uint64_t seed) {
+  const std::lock_guard lock(gpu_generators.mutex);
+  gpu_generators.seed = seed;
+  for (Generator* generator : gpu_generators.of_device) {
+    if (generator != nullptr) generator->manual_seed(seed);
+  }
 }
 
 }  // namespace rush

@@ -45,42 +45,63 @@ class MersenneTwister {
   int unused_ = 0;
 };
 
-/// A source of random numbers for the CPU. A seed gives the numbers that it gives in PyTorch.
+/// A source of random numbers. On the CPU, a seed gives the numbers that it gives in PyTorch. On a GPU the state is a
+/// seed and a count of steps, from which kernels compute Philox's numbers.
 class Generator {
  public:
   static constexpr uint64_t kDefaultSeed = 67280421310721;
 
   Generator() : Generator(kDefaultSeed) {}
-  explicit Generator(uint64_t seed) : seed_(seed), engine_(static_cast<uint32_t>(seed)) {}
+  explicit Generator(uint64_t seed, Device device = kCPU)
+      : device_(device), seed_(seed), engine_(static_cast<uint32_t>(seed)) {}
 
-  /// Only the low 32 bits affect the numbers.
+  Device device() const { return device_; }
+
+  /// On the CPU, only the low 32 bits affect the numbers.
   void manual_seed(uint64_t seed);
   /// Takes a seed from the operating system, and returns it.
   uint64_t seed();
   uint64_t initial_seed() const;
 
-  /// 5056 bytes, which PyTorch's generators accept too.
+  /// 5056 bytes for the CPU and 16 for a GPU, which PyTorch's generators accept too.
   Tensor state() const;
   void set_state(const Tensor& state);
+
+  // For a GPU. The offset counts words, of which a step has four.
+  struct Steps {
+    uint64_t seed;
+    uint64_t first;
+  };
+  Steps take_steps(uint64_t count);
+  uint64_t offset() const;
+  void set_offset(uint64_t offset);
 
  private:
   friend class RandomStream;
 
   mutable std::mutex mutex_;
+  Device device_;
   uint64_t seed_;
+  uint64_t steps_ = 0;
   MersenneTwister engine_;
   std::optional<double> spare_normal_;
 };
 
 /// Until it is given a seed, it has one from the operating system.
 Generator& default_generator();
+/// That of a GPU, which has an index. Asking for it does not load the back end.
+Generator& default_generator(Device device);
+/// Seeds every GPU's default generator.
+void seed_gpus(uint64_t seed);
 
 /// Sole use of a generator, or of the default one for null, for a scope. Nothing in that scope may wait for the
 /// host's lock, as parallel_for() and Tensor handles can: its holder may be waiting for this generator.
 class RandomStream {
  public:
   explicit RandomStream(Generator* generator)
-      : generator_(generator != nullptr ? *generator : default_generator()), lock_(generator_.mutex_) {}
+      : generator_(generator != nullptr ? *generator : default_generator()), lock_(generator_.mutex_) {
+    check(generator_.device_.is_cpu(), "Expected a 'cpu' device type for generator but found 'cuda'");
+  }
 
   MersenneTwister& engine() { return generator_.engine_; }
   /// Normal numbers come in pairs, and the second waits here for the next call.

@@ -17,6 +17,9 @@ class Generator;
 
 namespace rush::cuda {
 
+/// The dtype's element type in device code.
+const char* type_name(DType dtype);
+
 struct TemplateArgument {
   enum class Kind : uint8_t { Type, Integer, Bool, Text };
 

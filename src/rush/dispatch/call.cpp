@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/gpu.h"
 
 namespace rush {
 
@@ -22,7 +23,11 @@ namespace {
 /// The device that a factory was told to use; else the one that the tensors are on, bar CPU tensors with no dimensions.
 Device device_of_call(const Operator& op, const Value* arguments) {
   if (op.device_argument >= 0 && !arguments[op.device_argument].is_none()) {
-    return arguments[op.device_argument].get<Device>();
+    const Device named = resolve_device(arguments[op.device_argument].get<Device>());
+    for_each_tensor(op.versioned_arguments, arguments, [&](const Tensor& out) {
+      check(out.device() == named, "Expected out tensor to have device {}, but got {} instead", named, out.device());
+    });
+    return named;
   }
   std::optional<Device> device;
   for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) {
@@ -37,10 +42,10 @@ Device device_of_call(const Operator& op, const Value* arguments) {
 
 void call_backend(const Operator& op, KeySet /*remaining*/, const Value* arguments, Results& results) {
   const Device device = device_of_call(op, arguments);
-  const Backend backend = device.is_cpu() ? Backend::Cpu : device.is_meta() ? Backend::Meta : Backend::Cuda;
-  const Kernel kernel = op.kernels[static_cast<int>(backend)];
+  if (device.type == DeviceType::CUDA) return gpu().run(op, device, arguments, results);
+  check(device.is_cpu() || device.is_meta(), "Rushlight was built without a back end for device '{}'", device);
+  const Kernel kernel = op.kernels[static_cast<int>(device.is_cpu() ? Backend::Cpu : Backend::Meta)];
   if (kernel == nullptr) {
-    check(device.is_meta(), "Rushlight was built without a back end for device '{}'", device);
     fail<ErrorKind::NotImplemented>("{}() cannot be called on meta tensors: its result depends on their values",
                                     op.name);
   }

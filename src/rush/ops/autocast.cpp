@@ -9,13 +9,20 @@
 namespace rush {
 namespace {
 
-constinit thread_local DType half_dtype = DType::BFloat16;
+struct Mode {
+  bool is_enabled;
+  DType half_dtype;
+};
+
+/// That of the CPU, and that of GPUs.
+constinit thread_local Mode modes[2] = {{false, DType::BFloat16}, {false, DType::Float16}};
 
 /// Unless an operator is Transparent, its parts are hidden from this layer: ours may use a product where PyTorch's has
 /// a kernel of full precision.
-enum class Policy : uint8_t { Unchanged, Half, Float32, Widest, Transparent };
+enum class Policy : uint8_t { Unchanged, Half, Float32, Widest, Transparent, Refused };
+using PolicyRow = std::pair<Policy, std::string_view>;
 
-constexpr std::pair<Policy, std::string_view> kPolicies[] = {
+constexpr PolicyRow kCpuPolicies[] = {
     {Policy::Half,
      "_addmm_activation _convolution addbmm addmm baddbmm bmm conv1d conv2d conv3d conv_tbc conv_transpose1d "
      "conv_transpose2d conv_transpose3d linalg_vecdot linear matmul mm prelu scaled_dot_product_attention "},
@@ -36,23 +43,53 @@ constexpr std::pair<Policy, std::string_view> kPolicies[] = {
     {Policy::Transparent, "chain_matmul einsum inner linalg_multi_dot pad tensordot "},
 };
 
-Policy policy_of(const Operator& op) {
-  static const auto* const by_name = [] {
-    auto* policies = new std::unordered_map<std::string_view, Policy>;
-    for (const auto& [policy, names] : kPolicies) {
-      for (size_t start = 0, end = 0; (end = names.find(' ', start)) != std::string_view::npos; start = end + 1) {
-        policies->emplace(names.substr(start, end - start), policy);
-      }
+constexpr PolicyRow kGpuPolicies[] = {
+    {Policy::Half,
+     "_addmm_activation _convolution addbmm addmm addmv addr baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc "
+     "conv_transpose1d conv_transpose2d conv_transpose3d convolution einsum linalg_multi_dot linalg_vecdot linear "
+     "matmul "
+     "mm mv prelu scaled_dot_product_attention "},
+    {Policy::Float32,
+     "_upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d "
+     "_upsample_nearest_exact3d acos asin binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss "
+     "cosine_similarity cross_entropy_loss cumprod cumsum dist erfinv exp expm1 frobenius_norm group_norm "
+     "hinge_embedding_loss huber_loss kl_div l1_loss layer_norm linalg_matrix_norm linalg_norm linalg_vector_norm log "
+     "log10 log1p log2 log_softmax logsumexp margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss "
+     "native_layer_norm nll_loss nll_loss2d nll_loss_nd norm nuclear_norm pdist poisson_nll_loss pow prod reciprocal "
+     "renorm rms_norm rsqrt sinh smooth_l1_loss soft_margin_loss softmax softplus square sum tan triplet_margin_loss "
+     "upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d "
+     "upsample_nearest3d "
+     "upsample_trilinear3d "},
+    {Policy::Widest, "addcdiv addcmul atan2 bilinear cross dot grid_sampler index_put scatter_add tensordot vdot "},
+    {Policy::Transparent, "inner "},
+    {Policy::Refused, "binary_cross_entropy "},
+};
+
+using Policies = std::unordered_map<std::string_view, Policy>;
+
+const Policies* by_name(Span<PolicyRow> rows) {
+  auto* policies = new Policies;
+  for (const auto& [policy, names] : rows) {
+    for (size_t start = 0, end = 0; (end = names.find(' ', start)) != std::string_view::npos; start = end + 1) {
+      policies->emplace(names.substr(start, end - start), policy);
     }
-    return policies;
-  }();
-  if (op.variant != Variant::Functional) return Policy::Unchanged;
-  const auto found = by_name->find(op.origin != nullptr ? op.origin->name : op.name);
-  return found != by_name->end() ? found->second : Policy::Unchanged;
+  }
+  return policies;
 }
 
-bool is_eligible(const Tensor& tensor) {
-  return tensor.device().is_cpu() && (is_half(tensor.dtype()) || tensor.dtype() == DType::Float32);
+Policy policy_of(const Operator& op, bool on_gpu) {
+  static const Policies* const tables[] = {by_name(kCpuPolicies), by_name(kGpuPolicies)};
+  if (op.variant != Variant::Functional || !modes[on_gpu].is_enabled) return Policy::Unchanged;
+  const auto found = tables[on_gpu]->find(op.origin != nullptr ? op.origin->name : op.name);
+  return found != tables[on_gpu]->end() ? found->second : Policy::Unchanged;
+}
+
+/// The position of the argument that says what to compute in, or -1.
+int dtype_position(const Operator& op) {
+  for (int position = 0; position < op.arguments.size(); ++position) {
+    if (op.arguments[position].type == ArgumentType::DType) return position;
+  }
+  return -1;
 }
 
 struct ConvertedWeight {
@@ -91,12 +128,22 @@ Tensor converted(const Tensor& tensor, DType target) {
 }
 
 void autocast_layer(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
-  const Policy policy = policy_of(op);
+  bool on_gpu = false;
+  for_each_tensor(op.tensor_arguments, arguments,
+                  [&](const Tensor& tensor) { on_gpu |= tensor.device().type == DeviceType::CUDA; });
+  const auto is_eligible = [&](const Tensor& tensor) {
+    return tensor.device().type == (on_gpu ? DeviceType::CUDA : DeviceType::CPU) &&
+           (is_half(tensor.dtype()) || tensor.dtype() == DType::Float32);
+  };
+  const Policy policy = policy_of(op, on_gpu);
+  check(policy != Policy::Refused,
+        "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. Use "
+        "binary_cross_entropy_with_logits or BCEWithLogitsLoss, without the sigmoid");
   if (policy == Policy::Transparent) return redispatch(op, remaining, arguments, results);
   const SuppressLayers inside(keys::kAutocast);
   if (policy == Policy::Unchanged) return redispatch(op, remaining, arguments, results);
 
-  DType target = policy == Policy::Float32 ? DType::Float32 : half_dtype;
+  DType target = policy == Policy::Float32 ? DType::Float32 : modes[on_gpu].half_dtype;
   if (policy == Policy::Widest) {
     std::optional<DType> widest;
     for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) {
@@ -105,6 +152,11 @@ void autocast_layer(const Operator& op, KeySet remaining, const Value* arguments
     target = widest.value_or(target);
   }
   EditedArguments cast(op, arguments);
+  // A reduction that can be told its dtype needs no copy.
+  if (const int position = on_gpu ? dtype_position(op) : -1; policy == Policy::Float32 && position >= 0) {
+    if (arguments[position].is_none() && is_eligible(arguments[0].tensor())) cast.set(position, target);
+    return call(op, cast.values(), results);
+  }
   cast.convert(op.tensor_arguments, [&](const Tensor& tensor) {
     return is_eligible(tensor) && tensor.dtype() != target ? converted(tensor, target) : Tensor();
   });
@@ -117,21 +169,25 @@ const RegisterLayer registration(keys::kAutocast, autocast_layer);
 
 bool (*is_graph_leaf)(const Tensor&) = nullptr;
 
-bool is_autocast_enabled() { return (thread_state.forced & keys::kAutocast) != 0; }
+bool is_autocast_enabled(bool on_gpus) {
+  return (thread_state.forced & keys::kAutocast) != 0 && modes[on_gpus].is_enabled;
+}
 
-void set_autocast_enabled(bool enabled) {
-  thread_state.forced = enabled ? thread_state.forced | keys::kAutocast : thread_state.forced & ~keys::kAutocast;
+void set_autocast_enabled(bool enabled, bool on_gpus) {
+  modes[on_gpus].is_enabled = enabled;
+  const bool is_needed = modes[0].is_enabled || modes[1].is_enabled;
+  thread_state.forced = is_needed ? thread_state.forced | keys::kAutocast : thread_state.forced & ~keys::kAutocast;
 }
 
 bool is_autocast_cache_enabled() { return is_cache_enabled; }
 void set_autocast_cache_enabled(bool enabled) { is_cache_enabled = enabled; }
 void clear_autocast_cache() { delete std::exchange(cache, nullptr); }
 
-DType autocast_dtype() { return half_dtype; }
+DType autocast_dtype(bool on_gpus) { return modes[on_gpus].half_dtype; }
 
-void set_autocast_dtype(DType dtype) {
-  check(is_half(dtype), "autocast on the CPU takes bfloat16 or float16, not {}", traits(dtype).name);
-  half_dtype = dtype;
+void set_autocast_dtype(DType dtype, bool on_gpus) {
+  check(is_half(dtype), "autocast takes bfloat16 or float16, not {}", traits(dtype).name);
+  modes[on_gpus].half_dtype = dtype;
 }
 
 }  // namespace rush

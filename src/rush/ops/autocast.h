@@ -4,12 +4,12 @@
 
 namespace rush {
 
-/// Mixed precision on the CPU, for the current thread: products and convolutions run in a half-precision dtype, and
-/// losses and decompositions in float32. Tensors of float64, and in-place and out variants, are left alone.
-bool is_autocast_enabled();
-void set_autocast_enabled(bool enabled);
-DType autocast_dtype();
-void set_autocast_dtype(DType dtype);
+/// Mixed precision on the CPU or on GPUs, for the current thread: products and convolutions run in a half-precision
+/// dtype, and losses and the like in float32. Tensors of float64, and in-place and out variants, are left alone.
+bool is_autocast_enabled(bool on_gpus = false);
+void set_autocast_enabled(bool enabled, bool on_gpus = false);
+DType autocast_dtype(bool on_gpus = false);
+void set_autocast_dtype(DType dtype, bool on_gpus = false);
 
 /// While this is on, the half-precision copy of a weight serves again until the weight is written or the cache cleared.
 bool is_autocast_cache_enabled();

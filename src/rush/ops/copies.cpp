@@ -1,6 +1,7 @@
 #include "rush/api/copies.h"
 
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/gpu.h"
 #include "rush/impl/copies.h"
 #include "rush/ops/gradients/copies.h"
 #include "rush/ops/recorder.h"
@@ -37,7 +38,7 @@ void rebind(const Tensor& self, const Storage& storage, Layout layout, KeySet la
 
 }  // namespace
 
-void copy_across_devices(const Tensor& self, const Tensor& src, bool /*non_blocking*/) {
+void copy_across_devices(const Tensor& self, const Tensor& src, bool non_blocking) {
   if (!can_broadcast_to(src.sizes(), self.sizes())) {
     fail("output with shape {} doesn't match the broadcast shape {}", self.sizes(),
          broadcast_sizes(self.sizes(), src.sizes()));
@@ -48,6 +49,7 @@ void copy_across_devices(const Tensor& self, const Tensor& src, bool /*non_block
   if (src.is_complex() && !self.is_complex() && self.dtype() != DType::Bool) {
     warn("Casting complex values to real discards the imaginary part");
   }
+  if (self.device() != src.device()) return gpu().copy(self, src, non_blocking);
   if (thread_state.recorder == nullptr || !thread_state.recorder->record_copy(self, src)) _copy_(self, src);
 }
 
@@ -60,6 +62,8 @@ Tensor to_copy(const Tensor& self, const TensorOptions& options, bool non_blocki
       format == MemoryFormat::Preserve ? self.layout().packed_alike() : Layout::packed(self.sizes(), format);
   for (int64_t& stride : layout.strides) stride = stride < 0 ? -stride : stride;  // Of a dimension of size 1.
   Tensor result = Tensor::allocate(layout, dtype, device);
+  // Only into pinned memory can a GPU copy without blocking.
+  if (non_blocking && device.is_cpu() && self.device().type == DeviceType::CUDA) gpu().pin(*result.storage(), false);
   copy_across_devices(result, self, non_blocking);
   return result;
 }
@@ -79,7 +83,8 @@ Tensor convert(const Tensor& self, const TensorOptions& options, bool non_blocki
   const MemoryFormat format = memory_format.value_or(MemoryFormat::Preserve);
   const bool is_unchanged =
       options.dtype.value_or(self.dtype()) == self.dtype() &&
-      options.device.value_or(self.device()).type == self.device().type &&
+      (!options.device ||
+       (options.device->type == self.device().type && resolve_device(*options.device) == self.device())) &&
       (format == MemoryFormat::Preserve || (format == self.layout().suggested_format() && self.is_contiguous(format)));
   return is_unchanged && !copy ? self : _to_copy(self, options, non_blocking, memory_format);
 }

@@ -465,7 +465,8 @@ Tensor one_hot(const Tensor& self, int64_t num_classes) {
   check(self.dtype() == DType::Int64, "one_hot is only applicable to index tensor of type LongTensor, but got {}",
         self.dtype());
   check(self.numel() > 0 || num_classes > 0, "Can not infer total number of classes from empty tensor.");
-  if (self.numel() > 0 && (!self.is_meta() || num_classes == -1)) {
+  // On a GPU, reading the values would wait for it. The scatter reports a bad one.
+  if (self.numel() > 0 && (self.device().is_cpu() || num_classes == -1)) {
     const int64_t lowest = rush::item(rush::min(self)).to_int();
     const int64_t highest = rush::item(rush::max(self)).to_int();
     check(lowest >= 0, "Class values must be non-negative. One is {}", lowest);

@@ -8,6 +8,15 @@ namespace rush::formulas {
 
 inline bool all(bool condition) { return condition; }
 
+/// A kernel goes on after it has reported, so it needs something to divide by.
+template <class V>
+void replace_zero(V& divisor) {
+  if (!check(divisor != 0, "ZeroDivisionError")) divisor = 1;
+}
+inline void check_divisor(int32_t& divisor) { replace_zero(divisor); }
+inline void check_divisor(int64_t& divisor) { replace_zero(divisor); }
+inline void check_divisor(uint64_t& divisor) { replace_zero(divisor); }
+
 /// A vector of one lane. Unlike a plain float, it does not become a double when it meets a literal.
 template <class T>
 struct Lane {

@@ -72,7 +72,14 @@ using make_unsigned_t = conditional_t<sizeof(T) <= 2, conditional_t<sizeof(T) ==
 
 template <class To, class From>
 constexpr To bit_cast(const From& from) {
-  return __builtin_bit_cast(To, from);
+  if constexpr (is_arithmetic_v<To> && is_arithmetic_v<From>) {
+    return __builtin_bit_cast(To, from);
+  } else {  // NVRTC's builtin fails on classes.
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof(To));
+    return to;
+  }
 }
 
 template <class T>

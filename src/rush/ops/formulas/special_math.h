@@ -271,7 +271,7 @@ double orthogonal_polynomial(double degree, double first, Next next) {
   check<ErrorKind::Value>(degree <= kMaxDegree, "the degree can be at most {}, but is {}", kMaxDegree, degree);
   double previous = 1;
   double current = first;
-  for (int k = 1; k + 1 <= degree && isfinite(current); ++k)
+  for (int k = 1; k + 1 <= degree && k < kMaxDegree && isfinite(current); ++k)
     previous = std::exchange(current, next(k, current, previous));
   return current;
 }

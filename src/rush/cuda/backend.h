@@ -1,0 +1,15 @@
+#pragma once
+
+#include "rush/dispatch/operator.h"
+
+namespace rush::cuda {
+
+/// Every variant of an operator with a formula.
+void elementwise_kernel(const Operator& op, const Value* arguments, Results& results);
+
+void copy_between_devices(const Tensor& target, const Tensor& source, bool non_blocking);
+
+/// Tells the allocator that the current stream of the tensor's device uses its memory.
+void note_use(const Tensor& tensor);
+
+}  // namespace rush::cuda
