@@ -172,6 +172,8 @@ class Call:
     def run(self, args, kwargs, function=None):
         """The results, as a list."""
         self.library.default_generator.manual_seed(0)
+        if self.device == "cuda":
+            self.library.cuda.manual_seed(0)
         return leaves((function or self.function)(*args, **kwargs))
 
     def results(self, variables=None):

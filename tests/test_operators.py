@@ -25,7 +25,14 @@ from samples.table import ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-TOLERANCES = {"bfloat16": 2e-2, "float32": 2e-5, "complex64": 2e-5, "float64": 1e-10, "complex128": 1e-10}
+TOLERANCES = {
+    "bfloat16": 2e-2,
+    "float16": 3e-3,
+    "float32": 2e-5,
+    "complex64": 2e-5,
+    "float64": 1e-10,
+    "complex128": 1e-10,
+}
 DOUBLES = (torch.float64, torch.complex128)
 # For checks of the shared machinery, to which float64 is no different from float32.
 ONE_OF_EACH_PATH = (torch.bool, torch.int64, torch.bfloat16, torch.float32, torch.complex128)
@@ -142,7 +149,9 @@ def spellings(operator):
 
 def poisoned(like, spacing):
     """A tensor for out=, and the gaps between its elements."""
-    canvas = torch.full((*like.shape, spacing), float("nan") if is_inexact(like) else 1, dtype=like.dtype)
+    canvas = torch.full(
+        (*like.shape, spacing), float("nan") if is_inexact(like) else 1, dtype=like.dtype, device=like.device
+    )
     return canvas[..., 0], canvas[..., 1:]
 
 
@@ -165,26 +174,27 @@ def check_out(call, function, expected):
         assert contents(gaps) == untouched
 
 
+def check_variants(call):
+    expected = call.results()
+    entry, untouched = call.operator.entry, contents(call.arguments()[0])
+    for operator in BY_ENTRY[entry.where]:
+        for function in spellings(operator):
+            args, kwargs = call.arguments()
+            if operator.schema.out_arguments:
+                check_out(call, function, expected)
+            elif not operator.schema.is_inplace:
+                assert_same(call, call.run(args, kwargs, function), expected)
+                assert contents(args) == untouched
+            elif operator is call.operator or (
+                args[0].dtype == expected[0].dtype and (entry.is_view or args[0].shape == expected[0].shape)
+            ):
+                assert call.run(args, kwargs, function)[0] is args[0]
+                assert_same(call, args[:1], expected[:1])
+
+
 @for_rows()
 def test_functions_methods_aliases_inplace_and_out_agree(row):
-    def check(call):
-        expected = call.results()
-        entry, untouched = call.operator.entry, contents(call.arguments()[0])
-        for operator in BY_ENTRY[entry.where]:
-            for function in spellings(operator):
-                args, kwargs = call.arguments()
-                if operator.schema.out_arguments:
-                    check_out(call, function, expected)
-                elif not operator.schema.is_inplace:
-                    assert_same(call, call.run(args, kwargs, function), expected)
-                    assert contents(args) == untouched
-                elif operator is call.operator or (
-                    args[0].dtype == expected[0].dtype and (entry.is_view or args[0].shape == expected[0].shape)
-                ):
-                    assert call.run(args, kwargs, function)[0] is args[0]
-                    assert_same(call, args[:1], expected[:1])
-
-    run_check("variants", row, check, ONE_OF_EACH_PATH)
+    run_check("variants", row, check_variants, ONE_OF_EACH_PATH)
 
 
 def transposed_with_gaps(tensor):
@@ -230,16 +240,6 @@ def test_meta_results_have_the_cpu_layouts(row):
             assert all(y.is_meta for y in meta.results() if is_tensor(y))
 
     run_check("meta", row, check, ONE_OF_EACH_PATH)
-
-
-if torch.cuda.is_available():
-
-    @for_rows(lambda row: row.reference is not None)
-    def test_cuda_agrees_with_the_cpu(row):
-        def check(call):
-            assert_same(call, Call(row, call.sample, call.dtype, device="cuda").observations(), call.observations(), 3)
-
-        run_check("cuda", row, check)
 
 
 def inner(first, second):

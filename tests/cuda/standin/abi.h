@@ -18,6 +18,25 @@ struct StandinKernel {
   unsigned long argument_bytes;
 };
 
+/// What a compiled kernel's library exports, as `standin_module`.
+struct StandinModule {
+  StandinKernel kernel;
+  const char* source;
+  const char* name;
+  char* begin;         // Of the library in memory.
+  char* shared_begin;  // Its uninitialised data, which comes last, is the kernel's static shared memory.
+  char* end;
+};
+
+/// What comes before that library's bytes in a kernel's image.
+struct StandinImage {
+  static constexpr unsigned kMagic = 0x57a2d12;
+
+  unsigned magic;
+  int architecture;
+  unsigned long nbytes;
+};
+
 extern "C" {
 
 extern StandinPosition standin_position;

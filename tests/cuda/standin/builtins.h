@@ -98,6 +98,7 @@ inline float sinpi(float x) { return static_cast<float>(sinpi(double{x})); }
 inline float cospi(float x) { return static_cast<float>(cospi(double{x})); }
 #define __expf expf
 #define __logf logf
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
 
 inline float abs(float x) { return fabsf(x); }
@@ -258,3 +259,8 @@ struct StandinEntry<kKernel> {
   static void run(const void* arguments) { kKernel(*static_cast<const Arguments*>(arguments)); }
   static constexpr StandinKernel kRecord = {run, sizeof(Arguments)};
 };
+
+extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], __bss_start[], _end[];
+#define STANDIN_MODULE(source, name, ...)                                                  \
+  extern "C" __attribute__((visibility("default"))) const StandinModule standin_module = { \
+      StandinEntry<__VA_ARGS__>::kRecord, source, name, __ehdr_start, __bss_start, _end};

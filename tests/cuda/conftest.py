@@ -1,0 +1,54 @@
+"""The device tests, which `./dev cuda` runs against the stand-in and `./dev gpu` on a GPU."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import rushlight as torch
+
+
+def pytest_ignore_collect(collection_path):
+    return None if torch.cuda.is_available() else collection_path.name.startswith("test_")
+
+
+@pytest.fixture(autouse=True)
+def finished_work():
+    """A kernel's fault belongs to the test that launched it."""
+    yield
+    for device in range(torch.cuda.device_count()):
+        torch.cuda.synchronize(device)
+
+
+@pytest.fixture
+def two_gpus():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+
+
+@pytest.fixture
+def standin():
+    if not torch.cuda.get_device_name().startswith("Stand-in"):
+        pytest.skip("needs the stand-in")
+
+
+@pytest.fixture
+def every_dtype():
+    """The stand-in is slow, so there the checks of machinery that all dtypes share use one."""
+    return not torch.cuda.get_device_name().startswith("Stand-in")
+
+
+@pytest.fixture
+def run_python():
+    """Runs a program in a new process, with some variables changed or, for None, removed. Returns its errors."""
+
+    def run(program, fails=False, **changes):
+        variables = {name: value for name, value in (os.environ | changes).items() if value is not None}
+        command = [sys.executable, "-c", "import rushlight as torch\n" + textwrap.dedent(program)]
+        process = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120, check=False)
+        assert (process.returncode != 0) == fails, process.stderr
+        return process.stderr
+
+    return run
