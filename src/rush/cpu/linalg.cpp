@@ -100,18 +100,27 @@ void solve_each(const Tensor& solutions, bool left, FunctionRef<void(int64_t, ch
   const Batch matrices(solutions, 2);
   for_each_task(checked_numel(batch_sizes(solutions, {bands})), size * size * std::min(sides, kBand),
                 [&](int64_t task) {
-                  const int64_t first = task % bands * kBand;
-                  solve(task / bands, matrices[task / bands] + first * side_bytes, std::min(kBand, sides - first));
+                  const int64_t index = bands == 1 ? task : task / bands;
+                  const int64_t first = (task - index * bands) * kBand;
+                  solve(index, matrices[index] + first * side_bytes, std::min(kBand, sides - first));
                 });
 }
 
 bool is_small(const Tensor& matrices) {
-  return !matrices.is_complex() && matrices.size(-1) == matrices.size(-2) && matrices.size(-1) <= small::kLargestSize;
+  return !matrices.is_complex() && std::max(matrices.size(-1), matrices.size(-2)) <= small::kLargestSize;
 }
 
 template <class Body>
 decltype(auto) with_real_type(const Tensor& tensor, const Body& body) {
   return switch_dtype<float, double>(tensor.dtype(), "linalg", body);
+}
+
+/// Calls `body<T>(size)` for small square matrices.
+template <class Body>
+decltype(auto) with_type_and_size(const Tensor& matrices, const Body& body) {
+  return with_real_type(matrices, [&]<class T>() {
+    return small::with_size(matrices.size(-1), [&](auto size) { return body.template operator()<T>(size); });
+  });
 }
 
 /// The iterative routines would print a complaint, or not end.
@@ -162,12 +171,12 @@ void lu_factor_kernel(const Tensor& a, bool /*pivot*/, bool check_errors, const 
   const LapackRoutine getrf(a.dtype(), "getrf");
   const Batch factors(copy_(lu, a), 2);
   const Batch exchanges(pivots, 1);
-  const auto factor = [&](int64_t i) {
-    if (!is_small(a)) return getrf(a.size(-2), a.size(-1), factors[i], leading(a), exchanges[i]);
-    return with_real_type(
-        a, [&]<class T>() { return small::factor_lu(factors.at<T>(i), a.size(-1), exchanges.at<int32_t>(i)); });
+  const auto factor_small = [&]<class T>(auto size) {
+    return factor_each(a,
+                       [&](int64_t i) { return small::factor_lu(factors.at<T>(i), size, exchanges.at<int32_t>(i)); });
   };
-  copy_(info, factor_each(a, factor));
+  const auto factor = [&](int64_t i) { return getrf(a.size(-2), a.size(-1), factors[i], leading(a), exchanges[i]); };
+  copy_(info, is_small(a) && a.size(-1) == a.size(-2) ? with_type_and_size(a, factor_small) : factor_each(a, factor));
   if (check_errors) check_info(info, "linalg.lu_factor");
 }
 
@@ -193,16 +202,25 @@ void lu_solve_kernel(const Tensor& lu, const Tensor& pivots, const Tensor& b, bo
   // X A = B is A^H X^H = B^H, and then the shape rule has made X row-major.
   copy_(out, left ? b : conj(b));
   const char operation = adjoint == left ? 'C' : 'N';
-  solve_each(left ? out : mT(out), true, [&](int64_t i, char* sides, int64_t count) {
-    if (operation != 'N' || !is_small(lu)) {
-      getrs(operation, size, count, factors[i], size, exchanges[i], sides, size);
-      return;
-    }
-    with_real_type(lu, [&]<class T>() {
-      const T* matrix = factors.at<T>(i);
-      const int32_t* order = exchanges.at<int32_t>(i);
-      for (int64_t j = 0; j < count; ++j) small::solve_lu(matrix, size, order, reinterpret_cast<T*>(sides) + j * size);
+  const Tensor columns = left ? out : mT(out);
+  if (is_small(lu)) {
+    with_type_and_size(lu, [&]<class T>(auto small_size) {
+      solve_each(columns, true, [&](int64_t i, char* sides, int64_t count) {
+        const T* matrix = factors.at<T>(i);
+        const int32_t* order = exchanges.at<int32_t>(i);
+        for (T* side = reinterpret_cast<T*>(sides); count > 0; --count, side += size) {
+          if (operation == 'N') {
+            small::solve_lu(matrix, small_size, order, side);
+          } else {
+            small::solve_transposed_lu(matrix, small_size, order, side);
+          }
+        }
+      });
     });
+    return;
+  }
+  solve_each(columns, true, [&](int64_t i, char* sides, int64_t count) {
+    getrs(operation, size, count, factors[i], size, exchanges[i], sides, size);
   });
   if (!left && out.is_complex()) conj_physical_(out);
 }
@@ -226,8 +244,6 @@ void cholesky_kernel(const Tensor& self, bool upper, bool check_errors, const Te
   const int64_t diagonal_bytes = (size + 1) * self.itemsize();
   const Batch factors(copy_(factor, self), 2);
   const auto factor_one = [&](int64_t i) {
-    if (is_small(self))
-      return with_real_type(self, [&]<class T>() { return small::factor_cholesky(factors.at<T>(i), size, upper); });
     const int code = potrf(upper ? 'U' : 'L', size, factors[i], size);
     // OpenBLAS takes a NaN for a positive number.
     for (int row = 0; code == 0 && row < size; ++row) {
@@ -235,7 +251,10 @@ void cholesky_kernel(const Tensor& self, bool upper, bool check_errors, const Te
     }
     return code;
   };
-  copy_(info, factor_each(self, factor_one));
+  const auto factor_small = [&]<class T>(auto small_size) {
+    return factor_each(self, [&](int64_t i) { return small::factor_cholesky(factors.at<T>(i), small_size, upper); });
+  };
+  copy_(info, is_small(self) ? with_type_and_size(self, factor_small) : factor_each(self, factor_one));
   if (check_errors) check_info(info, "linalg.cholesky");
   upper ? tril_(mT(factor)) : triu_(mT(factor));
 }
@@ -267,8 +286,14 @@ void reflectors_kernel(const Tensor& self, const Tensor& packed, const Tensor& t
   const LapackRoutine geqrf(self.dtype(), "geqrf");
   const Batch matrices(copy_(packed, self), 2);
   const Batch scales(tau, 1);
-  factor_each(self,
-              [&](int64_t i) { return geqrf(self.size(-2), self.size(-1), matrices[i], leading(self), scales[i]); });
+  const int64_t rows = self.size(-2);
+  const int64_t columns = self.size(-1);
+  const bool is_own = is_small(self);
+  factor_each(self, [&](int64_t i) {
+    if (!is_own) return geqrf(rows, columns, matrices[i], leading(self), scales[i]);
+    with_real_type(self, [&]<class T>() { small::factor_qr(matrices.at<T>(i), rows, columns, scales.at<T>(i)); });
+    return 0;
+  });
 }
 
 void qr_kernel(const Tensor& a, std::string_view mode, const Tensor& q, const Tensor& r) {
@@ -280,7 +305,15 @@ void qr_kernel(const Tensor& a, std::string_view mode, const Tensor& q, const Te
   copy_(narrow(q, -1, 0, rank), narrow(packed, -1, 0, rank));
   const Batch matrices(q, 2);
   const Batch scales(tau, 1);
-  factor_each(q, [&](int64_t i) { return orgqr(q.size(-2), q.size(-1), rank, matrices[i], leading(q), scales[i]); });
+  const int64_t rows = q.size(-2);
+  const int64_t columns = q.size(-1);
+  const bool is_own = is_small(q);
+  factor_each(q, [&](int64_t i) {
+    if (!is_own) return orgqr(rows, columns, rank, matrices[i], leading(q), scales[i]);
+    with_real_type(
+        q, [&]<class T>() { small::multiply_reflectors(matrices.at<T>(i), rows, columns, rank, scales.at<T>(i)); });
+    return 0;
+  });
 }
 
 void least_squares_kernel(const Tensor& self, const Tensor& b, double rcond, std::string_view driver,
