@@ -72,6 +72,33 @@ def test_function_matches_scipy(name, reference, x, atol):
     assert np.isnan(call(name, np.array([math.nan]))).all()
 
 
+def neighbours(*centres):
+    """The floats on either side of each centre, near and far."""
+    steps = np.concatenate([np.arange(-40, 41), np.arange(-40, 41) * 1000], dtype=np.int32)
+    return (np.float32(centres).view(np.int32)[:, None] + steps).view(np.float32).ravel()
+
+
+EDGES = [0, -0.0, 1, 2, -1, -7, 1e-40, 1e30, 3e38, np.inf, -np.inf, np.nan]
+GAMMA_ROOTS = neighbours(1, 2, 1.4616321, -0.504083, -2.4570247, -3, -1.5734985)
+
+
+@pytest.mark.parametrize("name", ["gammaln", "digamma", "ndtr", "ndtri", "erfinv", "erfcx", "i0", "i1", "i0e", "i1e"])
+def test_float32_shortcuts_are_within_an_ulp_of_float64(name):
+    x = np.concatenate([LINE, POSITIVE, -POSITIVE, UNIT, random.random(5000), GAMMA_ROOTS, EDGES]).astype(np.float32)
+    actual = call(name, x)
+    with np.errstate(over="ignore"):
+        expected = call(name, x.astype(np.float64)).astype(np.float32)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    np.testing.assert_array_max_ulp(actual[is_finite], expected[is_finite], 1)
+    np.testing.assert_array_equal(call(name, x[::-1].copy())[::-1], actual)  # Other lanes have no say.
+
+
+def test_trigamma_matches_scipy():
+    x = np.concatenate([LINE, POSITIVE])
+    np.testing.assert_allclose(torch.polygamma(1, torch.from_numpy(x)).numpy(), scipy.polygamma(1, x), rtol=1e-13)
+
+
 def test_float32_erfinv_is_within_an_ulp():
     y = np.concatenate([UNIT, -UNIT]).astype(np.float32)
     np.testing.assert_array_max_ulp(call("erfinv", y), scipy.erfinv(y.astype(np.float64)).astype(np.float32), 1)

@@ -1,6 +1,7 @@
 #include "rush/cpu/convert.h"
 
 #include <cstring>
+#include <utility>
 
 #include "rush/cpu/cast_loop.h"
 
@@ -45,17 +46,30 @@ void copy_strided(Target target, Source source, int64_t count) {
   }
 }
 
-/// For four-byte items whose source is packed, but backwards.
-void copy_reversed(Target target, Source source, int64_t count) {
-  using Quad [[gnu::vector_size(16)]] = uint32_t;
+/// For a source that is packed, but backwards.
+template <class Item, int... kLane>
+void copy_reversed(Target target, Source source, int64_t count, std::integer_sequence<int, kLane...> /*lanes*/) {
+  using Vector [[gnu::vector_size(kWidestItem)]] = Item;
+  constexpr int kLanes = sizeof...(kLane);
   int64_t done = 0;
-  for (; done + 4 <= count; done += 4) {
-    Quad items;
-    std::memcpy(&items, source.from(done + 3).data, sizeof(items));
-    items = __builtin_shufflevector(items, items, 3, 2, 1, 0);
+  for (; done + kLanes <= count; done += kLanes) {
+    Vector items;
+    std::memcpy(&items, source.from(done + kLanes - 1).data, sizeof(items));
+    items = __builtin_shufflevector(items, items, (kLanes - 1 - kLane)...);
     std::memcpy(target.from(done).data, &items, sizeof(items));
   }
-  if (done < count) copy_items<4>(target.from(done), source.from(done), count - done);
+  copy_items<sizeof(Item)>(target.from(done), source.from(done), count - done);
+}
+
+void copy_reversed_bytes(Target target, Source source, int64_t count) {
+  int64_t done = 0;
+  for (; done + 8 <= count; done += 8) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, source.from(done + 7).data, sizeof(bytes));
+    bytes = __builtin_bswap64(bytes);
+    std::memcpy(target.data + done, &bytes, sizeof(bytes));
+  }
+  copy_items<1>(target.from(done), source.from(done), count - done);
 }
 
 template <class Item>
@@ -101,20 +115,28 @@ void copy(Target target, Source source, int64_t count) {
   const int64_t bytes = count * target.stride;
   if (!target.is_packed() || bytes < kWidestItem) return copy_strided(target, source, count);
   if (source.stride == 0) return fill_bytes(target.data, bytes, source.data, target.stride);
-  if (source.stride == -4 && target.stride == 4) return copy_reversed(target, source, count);
+  if (source.stride == -target.stride) {
+    if (target.stride == 1) return copy_reversed_bytes(target, source, count);
+    if (target.stride == 2) return copy_reversed<uint16_t>(target, source, count, std::make_integer_sequence<int, 8>{});
+    if (target.stride == 4) return copy_reversed<uint32_t>(target, source, count, std::make_integer_sequence<int, 4>{});
+  }
   if (!source.is_packed()) return copy_strided(target, source, count);
   copy_bytes(target.data, source.data, bytes);
 }
 
+const CastLoops& cast_loops() {
+  static const CastLoops& loops = RUSH_WITH_ACTIVE_ISA(kCastLoops);
+  return loops;
+}
+
 /// Goes by way of the two compute dtypes, so that the number of loops is not the square of the number of dtypes.
 void convert_real(Target target, Source source, int64_t count) {
-  static const CastLoops& all_loops = RUSH_WITH_ACTIVE_ISA(kCastLoops);
   CastLoop loops[3];
   int hops = 0;
   DType reached = source.dtype;
   for (const DType next : {compute_dtype(source.dtype), compute_dtype(target.dtype), target.dtype}) {
     if (next == reached) continue;
-    loops[hops] = all_loops.find(next, reached);
+    loops[hops] = cast_loops().find(next, reached);
     if (loops[hops++] == nullptr) fail_for_dtype("copy_kernel", DType::Float4E2M1FNx2);
     reached = next;
   }
@@ -151,12 +173,27 @@ void complex_to_bool(Target target, Source source, int64_t count) {
   }
 }
 
+/// Gives each real number an imaginary part whose bits are all zero.
+template <class Part>
+void append_zeros(Target target, Source source, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t index = 0; index < count; ++index) {
+    Part parts[2] = {};
+    std::memcpy(parts, source.from(index).data, sizeof(Part));
+    std::memcpy(target.from(index).data, parts, sizeof(parts));
+  }
+}
+
 void convert_complex(Target target, Source source, int64_t count) {
   if (target.dtype == DType::Bool) return complex_to_bool(target, source, count);
   if (!is_complex(target.dtype)) return convert_run(target, source.real(), count);
   if (is_complex(source.dtype) && target.is_packed() && source.is_packed()) {
     return convert_real(target.parts(), source.parts(), 2 * count);
   }
+  if (target.dtype == DType::Complex64 && source.dtype == DType::Float32)
+    return append_zeros<uint32_t>(target, source, count);
+  if (target.dtype == DType::Complex128 && source.dtype == DType::Float64)
+    return append_zeros<uint64_t>(target, source, count);
   static constexpr char kZero[kWidestItem] = {};
   convert_run(target.real(), source.real(), count);
   convert_run(target.imag(), is_complex(source.dtype) ? source.imag() : Source{kZero, target.imag().dtype, 0}, count);
@@ -179,9 +216,11 @@ void convert(void* target, DType target_dtype, int64_t target_stride, const void
              int64_t source_stride, int64_t count) {
   if (count <= 0) return;
   // Strided copies come here once for each row, which may be short.
-  if (target_dtype == source_dtype && target_stride == source_stride && source_stride == itemsize(source_dtype)) {
-    copy_bytes(static_cast<char*>(target), static_cast<const char*>(source), count * source_stride);
-    return;
+  if (target_stride == itemsize(target_dtype) && source_stride == itemsize(source_dtype)) {
+    auto* to = static_cast<char*>(target);
+    const auto* from = static_cast<const char*>(source);
+    if (target_dtype == source_dtype) return copy_bytes(to, from, count * source_stride);
+    if (const CastLoop loop = cast_loops().find(target_dtype, source_dtype)) return loop(to, from, count);
   }
   convert_run({static_cast<char*>(target), target_dtype, target_stride},
               {static_cast<const char*>(source), source_dtype, source_stride}, count);

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "rush/api/copies.h"
+#include "rush/cpu/parallel.h"
 #include "rush/cpu/reduce.h"
 #include "rush/cpu/scalar_reducer.h"
 #include "rush/ops/formulas/complex_math.h"
@@ -157,6 +158,7 @@ template <bool kIsMax>
 const Reducer& bound_reducer(DType dtype) {
   if (is_floating(dtype)) return kIsMax ? float_reducers(dtype).max : float_reducers(dtype).min;
   if (dtype == DType::Bool) return kIsMax ? kAny : kAll;
+  if (dtype == DType::UInt8) return kScalarReducer<Bound<uint8_t, kIsMax>>;
   if (compute_dtype(dtype) == DType::Int32) return kScalarReducer<Bound<int32_t, kIsMax>>;
   return dtype == DType::UInt64 ? kScalarReducer<Bound<uint64_t, kIsMax>> : kScalarReducer<Bound<int64_t, kIsMax>>;
 }
@@ -214,7 +216,13 @@ Tensor magnitudes(const Tensor& self) {
   Tensor result = Tensor::allocate(self.sizes(), DType::Float64);
   const auto* source = numbers.data<Complex>();
   auto* target = result.mutable_data<double>();
-  for (int64_t i = 0; i < self.numel(); ++i) target[i] = abs(source[i]);
+  const bool has_room = self.dtype() != DType::Complex128;  // For the squares, in double.
+  parallel_for(self.numel(), kGrain / 4, [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const Complex z = source[i];
+      target[i] = has_room && isfinite(z) ? std::sqrt(z.real * z.real + z.imag * z.imag) : abs(z);
+    }
+  });
   return result;
 }
 

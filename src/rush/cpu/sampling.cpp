@@ -53,6 +53,7 @@ class AxisSampler {
     const bool is_cubic = mode_ == SamplerMode::Bicubic;
     const bool is_nearest = mode_ == SamplerMode::Nearest;
     taps_ = is_cubic ? 4 : is_nearest ? 1 : 2;
+    inside_limit_ = taps_ == 2 ? static_cast<T>(size - 1) : 0;
     const auto& table = is_cubic ? kCubicWeights : is_nearest ? kNearestWeights : kLinearWeights;
     for (int tap = 0; tap < taps_; ++tap) {
       for (int64_t power = order; power < 4; ++power) {
@@ -63,20 +64,25 @@ class AxisSampler {
     }
   }
 
-  /// The common case: a plain linear interpolation between two elements, which no padding affects.
+  /// The common case: a linear interpolation, or its derivative, between two elements, which no padding affects.
   struct Between {
-    int64_t offset;
-    int64_t stride;
-    T fraction;
+    int64_t offsets[2];
+    T weights[2];
   };
-  std::optional<Between> locate_inside(T coordinate) const {
+  bool locate_inside(T coordinate, Between& between) const {
     const T position = position_of(coordinate);
-    if (taps_ != 2 || order_ != 0 || !(position >= 0 && position < static_cast<T>(size_ - 1))) return std::nullopt;
+    if (!(position > 0 && position < inside_limit_)) return false;
     const auto left = static_cast<int64_t>(position);
-    return Between{left * stride_, stride_, position - static_cast<T>(left)};
+    const T t = position - static_cast<T>(left);
+    const auto& c = polynomials_;
+    between = {{left * stride_, (left + 1) * stride_}, {c[0][0] + t * c[1][0], c[0][1] + t * c[1][1]}};
+    return true;
   }
 
   Footprint<T, 4> locate(T coordinate) const {
+    if (Between between; locate_inside(coordinate, between)) {
+      return {2, {between.offsets[0], between.offsets[1]}, {between.weights[0], between.weights[1]}};
+    }
     Footprint<T, 4> footprint;
     T position = position_of(coordinate);
     T factor = 1;
@@ -130,6 +136,7 @@ class AxisSampler {
   int64_t stride_;
   T low_;  // The positions of the coordinates -1 and 1 are low_ and low_ + span_.
   T span_;
+  T inside_limit_;
   T polynomials_[4][4] = {};  // By power, then tap.
 };
 
@@ -154,32 +161,38 @@ class GridSampler {
     const int64_t count = std::min(kBlock, points_ - first);
     const T* point = coordinates_ + (image * points_ + first) * rank_;
     for (int64_t p = 0; p < count; ++p, point += rank_) {
-      if (rank_ == 2 && locate_inside(block[p], point)) continue;
+      if (rank_ == 2 ? locate_inside<2>(block[p], point) : locate_inside<3>(block[p], point)) continue;
       const Footprint<T, 4> x = axes_[0].locate(point[0]);
       const Footprint<T, 4> y = axes_[1].locate(point[1]);
       const Footprint<T, 4> z = rank_ == 3 ? axes_[2].locate(point[2]) : Footprint<T, 4>{1, {0}, {1}};
-      block[p].count = 0;
+      int taps = 0;
       for (int i = 0; i < z.count; ++i) {
         for (int j = 0; j < y.count; ++j) {
-          for (int k = 0; k < x.count; ++k) {
-            block[p].add(z.offsets[i] + y.offsets[j] + x.offsets[k], z.weights[i] * y.weights[j] * x.weights[k]);
+          for (int k = 0; k < x.count; ++k, ++taps) {
+            block[p].offsets[taps] = z.offsets[i] + y.offsets[j] + x.offsets[k];
+            block[p].weights[taps] = z.weights[i] * y.weights[j] * x.weights[k];
           }
         }
       }
+      block[p].count = taps;
     }
     return count;
   }
 
  private:
+  template <int kRank>
   bool locate_inside(Footprint<T, 16>& footprint, const T* point) const {
-    const auto x = axes_[0].locate_inside(point[0]);
-    const auto y = axes_[1].locate_inside(point[1]);
-    if (!x || !y) return false;
-    footprint.count = 0;
-    footprint.add(y->offset + x->offset, (1 - y->fraction) * (1 - x->fraction));
-    footprint.add(y->offset + x->offset + x->stride, (1 - y->fraction) * x->fraction);
-    footprint.add(y->offset + y->stride + x->offset, y->fraction * (1 - x->fraction));
-    footprint.add(y->offset + y->stride + x->offset + x->stride, y->fraction * x->fraction);
+    typename AxisSampler<T>::Between x;
+    typename AxisSampler<T>::Between y;
+    typename AxisSampler<T>::Between z{{0}, {1}};
+    if (!axes_[0].locate_inside(point[0], x) || !axes_[1].locate_inside(point[1], y)) return false;
+    if (kRank == 3 && !axes_[2].locate_inside(point[2], z)) return false;
+    footprint.count = 1 << kRank;
+#pragma GCC unroll 8
+    for (int i = 0; i < 1 << kRank; ++i) {
+      footprint.offsets[i] = z.offsets[i / 4] + y.offsets[i / 2 % 2] + x.offsets[i % 2];
+      footprint.weights[i] = z.weights[i / 4] * y.weights[i / 2 % 2] * x.weights[i % 2];
+    }
     return true;
   }
 
@@ -195,10 +208,16 @@ void read_channels(T* samples, int64_t samples_stride, const T* planes, int64_t 
   for (int64_t p = 0; p < count; ++p) {
     const Footprint<T, 16>& footprint = footprints[p];
     T sums[kChannels] = {};
-    for (int i = 0; i < footprint.count; ++i) {
+    const auto add_tap = [&](int i) {
+      const T* element = planes + footprint.offsets[i];
 #pragma GCC unroll 4
-      for (int c = 0; c < kChannels; ++c)
-        sums[c] += footprint.weights[i] * planes[c * plane_stride + footprint.offsets[i]];
+      for (int c = 0; c < kChannels; ++c) sums[c] += footprint.weights[i] * element[c * plane_stride];
+    };
+    if (footprint.count == 4) {
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) add_tap(i);
+    } else {
+      for (int i = 0; i < footprint.count; ++i) add_tap(i);
     }
 #pragma GCC unroll 4
     for (int c = 0; c < kChannels; ++c) samples[c * samples_stride + p] = sums[c];

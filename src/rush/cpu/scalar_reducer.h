@@ -17,7 +17,9 @@ struct ScalarLoops {
   using Element = typename Op::Element;
   using State = typename Op::State;
   /// At -O2, g++ vectorises only a loop of known length. A state that is not a number may depend on the order.
-  static constexpr int64_t kLanes = std::is_arithmetic_v<State> ? 32 / sizeof(State) : 1;
+  static constexpr int64_t kLanes = std::is_arithmetic_v<State>      ? 32 / sizeof(State)
+                                    : std::is_same_v<State, Element> ? 4  // A complex number.
+                                                                     : 1;
 
   static void fold_rows(void* states, const Block& block) {
     for (int64_t r = 0; r < block.rows; ++r) {

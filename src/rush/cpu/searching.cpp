@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "rush/api/binary.h"
+#include "rush/api/comparison.h"
 #include "rush/api/copies.h"
 #include "rush/api/indexing.h"
+#include "rush/api/views.h"
 #include "rush/core/dtype_switch.h"
 #include "rush/cpu/ordering.h"
 #include "rush/cpu/parallel.h"
@@ -121,6 +124,15 @@ void isin_kernel(const Tensor& elements, const Tensor& test_elements, bool /*ass
   const DType dtype = comparing_dtype(elements, test_elements);
   const int64_t length = test_elements.numel();
   check(length <= kMaxSortLength, "isin() takes at most {} test elements, but got {}", kMaxSortLength, length);
+  constexpr int64_t kFewTests = 4;  // A vectorised comparison with each costs less than one search.
+  if (length > 0 && length <= kFewTests) {
+    const Tensor values = rush::to(elements, dtype);
+    const Tensor tests = rush::flatten(rush::to(test_elements, dtype));
+    rush::eq_out(out, values, rush::select(tests, 0, 0));
+    for (int64_t i = 1; i < length; ++i) rush::bitwise_or_(out, rush::eq(values, rush::select(tests, 0, i)));
+    if (invert) rush::logical_not_(out);
+    return;
+  }
   const Scratch<SortKey> unsorted(length);
   const Scratch<SortKey> table(length);
   const Scratch<int64_t> order(length);

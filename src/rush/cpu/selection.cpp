@@ -1,5 +1,6 @@
 #include "rush/cpu/selection.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -15,6 +16,8 @@ namespace {
 constexpr int64_t kMaxSliceWidth = 16384;
 /// Finding the best order for no more elements than these takes longer than visiting them.
 constexpr int64_t kFewElements = 4096;
+constexpr int64_t kShortRow = 12;
+constexpr int64_t kBand = 1024;
 /// Slices sit at addresses that the processor cannot predict, so each is requested this many turns ahead.
 constexpr int64_t kPrefetchDistance = 4;
 
@@ -169,24 +172,42 @@ class Walk {
     const int64_t count = checked_numel(sizes_);
     int64_t split = 0;
     while (split < sizes_.size() && (indexed_strides_[split] == 0 || sizes_[split] == 1)) ++split;
-    if (count <= kGrain || split == sizes_.size()) return run(loop, true);
+    if (count <= kFewElements || split == sizes_.size()) return run(loop, true);
+    if (count <= kGrain) return update_along(split, loop);
 
     const int64_t size = sizes_[split];
     const int64_t share = (size + available_threads() - 1) / available_threads();
     // Threads that wrote to the same cache lines would be slower than one.
     const int64_t stride_bytes = __builtin_llabs(indexed_strides_[split]) * itemsize_;
     const int64_t least = (256 + stride_bytes - 1) / stride_bytes;
-    parallel_for(size, share > least ? share : least, [&](int64_t begin, int64_t end) {
-      Walk part = *this;
-      part.sizes_[split] = end - begin;
-      part.values_ += begin * value_strides_[split] * itemsize_;
-      part.indexed_ += begin * indexed_strides_[split] * itemsize_;
-      part.positions_ += begin * position_strides_[split];
-      part.run(loop, true);
-    });
+    parallel_for(size, share > least ? share : least,
+                 [&](int64_t begin, int64_t end) { part(split, begin, end).update_along(split, loop); });
   }
 
  private:
+  Walk part(int64_t dim, int64_t begin, int64_t end) const {
+    Walk part = *this;
+    part.sizes_[dim] = end - begin;
+    part.values_ += begin * value_strides_[dim] * itemsize_;
+    part.indexed_ += begin * indexed_strides_[dim] * itemsize_;
+    part.positions_ += begin * position_strides_[dim];
+    return part;
+  }
+
+  /// No two places along `dim` meet, so where the rows are short, runs go along it instead, a cached band at a time.
+  void update_along(int64_t dim, RunLoop loop) {
+    const int64_t last = sizes_.size() - 1;
+    const bool has_short_rows = checked_numel(IntSpan(sizes_).drop_first(dim + 1)) < kShortRow;
+    if (dim == last || !has_short_rows || indexed_strides_[last] != 0) return run(loop, true);
+    for (int64_t begin = 0; begin < sizes_[dim]; begin += kBand) {
+      Walk band = part(dim, begin, std::min(begin + kBand, sizes_[dim]));
+      for (Dims* dims : {&band.sizes_, &band.value_strides_, &band.indexed_strides_, &band.position_strides_}) {
+        std::rotate(dims->begin() + dim, dims->begin() + dim + 1, dims->end());
+      }
+      band.run(loop, true);
+    }
+  }
+
   /// Takes the trailing dimensions that are packed on both sides out of the walk, and returns their elements' number.
   int64_t fold_slices() {
     int64_t width = 1;

@@ -25,6 +25,7 @@ constexpr Tile kGatheredTile = {32, 64};
 // A copy frees the tile from the cache's associativity, so its runs can be long enough for memory to stream.
 constexpr Tile kCopiedTile = {64, 256};
 constexpr Tile kSidewaysTile = {kShortRun, 512};
+constexpr int64_t kMostCrossed = 256;  // Elements in the short axes that a sideways run steps over.
 // Rows up to this length cost less to copy together, this many elements at a time, than to visit one by one.
 constexpr int64_t kJoinedRowLength = 64;
 constexpr int64_t kJoinedElements = 2048;
@@ -136,11 +137,14 @@ class Walk {
   /// Points `data` at the tile's corner, and returns its extent.
   Tile find_tile(int64_t tile, char** data) const {
     std::copy(data_.begin(), data_.end(), data);
+    // The tiles that share cache lines follow one another.
+    for (int64_t d = 2; d < 2 + crossed_axes_; tile /= axes_[d++].size) advance(data, d, tile % axes_[d].size);
     const int64_t column = tile % tiles_across() * tile_.columns;
     const int64_t row = tile / tiles_across() % tiles_down() * tile_.rows;
     advance(data, 0, column);
     advance(data, 1, row);
-    for (int64_t d = 2, rest = tile / tiles_across() / tiles_down(); rest > 0; rest /= axes_[d++].size) {
+    for (int64_t d = 2 + crossed_axes_, rest = tile / tiles_across() / tiles_down(); rest > 0;
+         rest /= axes_[d++].size) {
       advance(data, d, rest % axes_[d].size);
     }
     return {std::min(tile_.rows, axes_[1].size - row), std::min(tile_.columns, axes_[0].size - column)};
@@ -170,11 +174,16 @@ class Walk {
     return true;
   }
 
-  /// Failing that, very short rows are crossed rather than followed.
+  /// Failing that, very short rows are crossed rather than followed, along the first axis that is long.
   bool prepare_sideways_tiles() {
-    if (axes_[0].size >= kShortRun || axes_[1].size < 4 * kShortRun) return false;
-    std::swap(axes_[0], axes_[1]);
-    tile_ = kSidewaysTile;
+    if (axes_[0].size >= kShortRun) return false;
+    int64_t d = 1;
+    for (int64_t inner = axes_[0].size; axes_[d].size < 4 * kShortRun; inner *= axes_[d++].size) {
+      if (d + 1 == axes_.size() || inner * axes_[d].size > kMostCrossed) return false;
+    }
+    std::rotate(axes_.begin(), axes_.begin() + d, axes_.begin() + d + 1);
+    crossed_axes_ = d - 1;
+    tile_ = {kSidewaysTile.rows, d == 1 ? kSidewaysTile.columns : kSidewaysTile.columns / 4};
     return true;
   }
 
@@ -240,6 +249,7 @@ class Walk {
   SmallVector<Axis, 5> axes_;
   int64_t count_ = 1;
   Tile tile_ = {};
+  int64_t crossed_axes_ = 0;                 // Short axes, from the third on, that lie inside the first in memory.
   uint8_t copied_sizes_[kMaxOperands] = {};  // The item size of each operand whose tiles are copied, and 0 for others.
 };
 

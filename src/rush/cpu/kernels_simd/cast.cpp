@@ -3,7 +3,7 @@
 
 #include "rush/core/float8.h"
 #include "rush/cpu/cast_loop.h"
-#include "rush/cpu/simd/vec.h"
+#include "rush/cpu/simd/bfloat16.h"
 
 namespace rush::cpu::RUSH_ISA {
 namespace {
@@ -46,11 +46,31 @@ void cast_in_chunks(char* __restrict target, const char* __restrict source, int6
   cast_each<To, From>(target, source, count);
 }
 
+template <int... kLane>
+RUSH_SIMD_INLINE auto upper_halves(PairBits low, PairBits high, std::integer_sequence<int, kLane...> /*lanes*/) {
+  using Words = native::Vector<uint16_t>;
+  return __builtin_shufflevector(native::as<Words>(low), native::as<Words>(high), (2 * kLane + 1)...);
+}
+
 template <class To, class From>
 void cast_half(char* target, const char* source, int64_t count) {
   using Floats = Vec<float>;
   auto* to = reinterpret_cast<To*>(target);
   const auto* from = reinterpret_cast<const From*>(source);
+  constexpr int kBoth = 2 * Floats::size;
+#pragma GCC unroll 2
+  for (; count >= kBoth; count -= kBoth, to += kBoth, from += kBoth) {
+    const Floats low = Floats::load(from);
+    const Floats high = Floats::load(from + Floats::size);
+    if constexpr (std::is_same_v<To, BFloat16> && kVectorBytes > 16) {
+      const auto halves =
+          upper_halves(rounded_to_bfloat16(low), rounded_to_bfloat16(high), std::make_integer_sequence<int, kBoth>{});
+      std::memcpy(static_cast<void*>(to), &halves, sizeof(halves));
+    } else {
+      low.store(to);
+      high.store(to + Floats::size);
+    }
+  }
   for (; count >= Floats::size; count -= Floats::size, to += Floats::size, from += Floats::size) {
     Floats::load(from).store(to);
   }

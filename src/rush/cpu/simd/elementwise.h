@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "rush/cpu/elementwise_loop.h"
-#include "rush/cpu/simd/math_derived.h"
+#include "rush/cpu/simd/bfloat16.h"
+#include "rush/cpu/simd/math_special.h"
 #include "rush/ops/formulas/formula.h"
 
 namespace rush::cpu::RUSH_ISA {
@@ -21,13 +22,16 @@ template <class Formula>
 concept Predicate = Formula::kPredicate;
 template <class Formula>
 concept ScalarOnly = Formula::kScalarOnly;
+template <class Formula>
+concept Cheap = Formula::kIsCheap;
 
 template <class Formula, class T>
 using Result = std::conditional_t<Predicate<Formula>, bool, T>;
 
 /// Masks and indices can be large, so their loops are left to the compiler's vectoriser, with AVX2 too.
 template <class Formula, class T>
-concept RunsInChunks = !ScalarOnly<Formula> && (std::is_same_v<T, bool> || std::signed_integral<T>);
+concept RunsInChunks = !ScalarOnly<Formula> && (std::is_same_v<T, bool> || std::signed_integral<T> ||
+                                                (formulas::ComplexNumber<T> && Cheap<Formula> && !Predicate<Formula>));
 
 /// Only for decltype.
 template <class Return, class... Operands>
@@ -136,6 +140,96 @@ void scalar_loop(void* out, const LoopOperand* operands, int64_t count) {
   }
 }
 
+// Note [Narrow loops]
+// A cheap formula also has loops under the half and narrow integer dtypes, which widen and round in registers. They
+// give the bits that the compute type's loop would. Their streams and result have the narrow type, while a repeated
+// operand has the compute type, and an integer one must fit the narrow type. `count` is a multiple of kSplatBytes.
+
+template <class Formula, size_t... kOperand>
+void float16_loop(void* out, const LoopOperand* operands, int64_t count) {
+  using V = Vec<float>;
+  const LoopOperand sources[] = {operands[kOperand]...};
+  const auto load = [](LoopOperand source, int64_t at) {
+    return source.step != 0 ? V::load(reinterpret_cast<const Float16*>(source.data) + at)
+                            : V::load(reinterpret_cast<const float*>(source.data));
+  };
+  for (int64_t first = 0; first < count; first += 2 * V::size) {
+    const V low = Formula::forward(load(sources[kOperand], first)...);
+    const V high = Formula::forward(load(sources[kOperand], first + V::size)...);
+    low.store(static_cast<Float16*>(out) + first);
+    high.store(static_cast<Float16*>(out) + first + V::size);
+  }
+}
+
+template <class Formula, size_t... kOperand>
+void bfloat16_loop(void* out, const LoopOperand* operands, int64_t count) {
+  using V = Vec<float>;
+  const LoopOperand sources[] = {operands[kOperand]...};
+  const auto load = [](LoopOperand source, int64_t at, V& first, V& second) {
+    if (source.step == 0) {
+      first = second = V::load(reinterpret_cast<const float*>(source.data));
+    } else {
+      first = first_of_pairs(native::load<PairBits>(source.data + at));
+      second = second_of_pairs(native::load<PairBits>(source.data + at));
+    }
+  };
+  for (int64_t at = 0; at < 2 * count; at += kVectorBytes) {
+    V first[sizeof...(kOperand)];
+    V second[sizeof...(kOperand)];
+    (load(sources[kOperand], at, first[kOperand], second[kOperand]), ...);
+    const PairBits pairs = make_pairs(Formula::forward(first[kOperand]...), Formula::forward(second[kOperand]...));
+    std::memcpy(static_cast<char*>(out) + at, &pairs, kVectorBytes);
+  }
+}
+
+template <class Formula, class Narrow, size_t... kOperand>
+void narrow_integer_loop(void* out, const LoopOperand* operands, int64_t count) {
+  using Out = Result<Formula, Narrow>;
+  constexpr int64_t kChunk = kVectorBytes / sizeof(Out);
+  using Repeated = native::Vector<Narrow, kChunk>;
+  const Repeated repeated[] = {Repeated{} + static_cast<Narrow>(native::load<int32_t>(operands[kOperand].data))...};
+  const char* sources[] = {operands[kOperand].step != 0 ? operands[kOperand].data
+                                                        : reinterpret_cast<const char*>(repeated + kOperand)...};
+  const int64_t steps[] = {operands[kOperand].step * int64_t{sizeof(Repeated)}...};
+  for (auto* target = static_cast<char*>(out); count > 0; count -= kChunk, target += kVectorBytes) {
+#if defined(__clang__)
+#pragma clang loop vectorize(assume_safety)
+#else
+#pragma GCC ivdep
+#endif
+    for (int64_t index = 0; index < kChunk; ++index) {
+      const auto result =
+          Formula::forward(int32_t{load_element<Narrow>(sources[kOperand] + index * sizeof(Narrow))}...);
+      store_element(target + index * sizeof(Out), static_cast<Out>(result));
+    }
+    ((sources[kOperand] += steps[kOperand]), ...);
+  }
+}
+
+template <class Formula, size_t... kOperand>
+constexpr void add_half_loops(ElementwiseLoops& loops, std::index_sequence<kOperand...> /*operands*/) {
+  loops.by_dtype[static_cast<int>(DType::Float16)] = float16_loop<Formula, kOperand...>;
+  loops.by_dtype[static_cast<int>(DType::BFloat16)] = bfloat16_loop<Formula, kOperand...>;
+}
+
+template <class Formula, size_t... kOperand>
+constexpr void add_narrow_integer_loops(ElementwiseLoops& loops, std::index_sequence<kOperand...> /*operands*/) {
+  loops.by_dtype[static_cast<int>(DType::UInt8)] = narrow_integer_loop<Formula, uint8_t, kOperand...>;
+  loops.by_dtype[static_cast<int>(DType::Int8)] = narrow_integer_loop<Formula, int8_t, kOperand...>;
+  loops.by_dtype[static_cast<int>(DType::Int16)] = narrow_integer_loop<Formula, int16_t, kOperand...>;
+}
+
+/// x86's baseline does without, and AVX-512 uses AVX2's integer loops.
+template <class Formula, uint32_t kComputeTypes>
+constexpr void add_narrow_loops(ElementwiseLoops& loops) {
+  if constexpr (DTypeSet{kComputeTypes}.contains(DType::Float32) && !Predicate<Formula> && kHasFma) {
+    add_half_loops<Formula>(loops, decltype(operand_indices(Formula::template forward<Vec<float>>)){});
+  }
+  if constexpr (DTypeSet{kComputeTypes}.contains(DType::Int32) && kVectorBytes <= 32 && kHasFma) {
+    add_narrow_integer_loops<Formula>(loops, decltype(operand_indices(Formula::template forward<int32_t>)){});
+  }
+}
+
 template <class Formula, class T, size_t... kOperand>
 constexpr ElementwiseLoop vector_loop_for(std::index_sequence<kOperand...> /*operands*/) {
   return vector_loop<Formula, T, kOperand...>;
@@ -173,6 +267,7 @@ constexpr ElementwiseLoops make_elementwise_loops() {
   add_loop<Formula, kComputeTypes, DType::Float64, double>(loops);
   add_loop<Formula, kComputeTypes, DType::Complex64, formulas::Complex<float>>(loops);
   add_loop<Formula, kComputeTypes, DType::Complex128, formulas::Complex<double>>(loops);
+  if constexpr (elementwise::Cheap<Formula>) elementwise::add_narrow_loops<Formula, kComputeTypes>(loops);
   return loops;
 }
 

@@ -8,6 +8,7 @@ namespace rush::formulas {
 inline constexpr double kNormalPeak = std::numbers::inv_sqrtpi / sqrt2;
 
 struct Relu {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     return select(x < V(0), V(0), x);
@@ -22,6 +23,7 @@ struct Threshold {
 };
 
 struct ThresholdBackward {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V grad, V x, V threshold) {
     return select(x <= threshold, V(0), grad);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <utility>
 
 #include "rush/core/half.h"
@@ -10,6 +11,7 @@ namespace rush::formulas {
 
 /// As a complex factor, a real alpha would turn an infinite part into NaN.
 struct Add {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b, V alpha) {
     if constexpr (ComplexNumber<V>) {
@@ -20,6 +22,7 @@ struct Add {
 };
 
 struct Sub {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b, V alpha) {
     return Add::forward<V>(a, b, -alpha);
@@ -27,6 +30,7 @@ struct Sub {
 };
 
 struct Mul {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     if constexpr (Boolean<V>) {
@@ -38,6 +42,7 @@ struct Mul {
 };
 
 struct Div {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return a / b;
@@ -120,6 +125,7 @@ struct Pow {
 // The powers that need no logarithm.
 
 struct Identity {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     return x;
@@ -127,6 +133,7 @@ struct Identity {
 };
 
 struct Square {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     return x * x;
@@ -162,6 +169,7 @@ struct Hypot {
 };
 
 struct Copysign {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V magnitude, V sign) {
     return copysign(magnitude, sign);
@@ -172,7 +180,10 @@ struct Nextafter {
   static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x, V target) {
-    return nextafter(x, target);
+    // Between two different numbers, and away from zero, it is one step of the bits.
+    if (x == 0 || !(x < target || x > target)) return nextafter(x, target);
+    using Bits = std::conditional_t<sizeof(V) == 4, int32_t, int64_t>;
+    return std::bit_cast<V>(std::bit_cast<Bits>(x) + Bits{(target > x) == (x > 0)} * 2 - 1);
   }
 };
 
@@ -275,6 +286,7 @@ struct Lcm {
 
 /// Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.
 struct Lerp {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V start, V end, V weight) {
     const auto is_near_start = abs(weight) < 0.5;
@@ -283,6 +295,7 @@ struct Lerp {
 };
 
 struct Addcmul {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x, V a, V b, V value) {
     return multiply_add(value * a, b, x);
@@ -297,6 +310,7 @@ struct Addcdiv {
 };
 
 struct BitwiseAnd {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return a & b;
@@ -304,6 +318,7 @@ struct BitwiseAnd {
 };
 
 struct BitwiseOr {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return a | b;
@@ -311,6 +326,7 @@ struct BitwiseOr {
 };
 
 struct BitwiseXor {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return a ^ b;
@@ -319,6 +335,7 @@ struct BitwiseXor {
 
 /// A negative or overlong shift moves every bit out.
 struct BitwiseLeftShift {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x, V shift) {
     return static_cast<std::make_unsigned_t<V>>(shift) < 8 * sizeof(V) ? x << shift : 0;
@@ -326,6 +343,7 @@ struct BitwiseLeftShift {
 };
 
 struct BitwiseRightShift {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x, V shift) {
     constexpr int kBits = 8 * sizeof(V);

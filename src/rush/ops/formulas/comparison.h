@@ -5,6 +5,7 @@
 namespace rush::formulas {
 
 struct Eq {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -13,6 +14,7 @@ struct Eq {
 };
 
 struct Ne {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -21,6 +23,7 @@ struct Ne {
 };
 
 struct Lt {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -29,6 +32,7 @@ struct Lt {
 };
 
 struct Le {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -37,6 +41,7 @@ struct Le {
 };
 
 struct Gt {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -45,6 +50,7 @@ struct Gt {
 };
 
 struct Ge {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -145,6 +151,7 @@ struct Signbit {
 };
 
 struct Maximum {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return maximum(a, b);
@@ -152,6 +159,7 @@ struct Maximum {
 };
 
 struct Minimum {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return minimum(a, b);
@@ -175,6 +183,7 @@ struct Fmin {
 
 /// Where the bounds cross, the upper one wins.
 struct Clamp {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x, V lowest, V highest) {
     return minimum(maximum(x, lowest), highest);

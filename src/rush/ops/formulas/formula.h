@@ -9,6 +9,8 @@
 // `static constexpr bool kPredicate = true` marks a formula that returns a comparison's result, stored as bool.
 // `static constexpr bool kScalarOnly = true` makes V a plain float or double. Such a formula may branch, loop and
 // call the C library, and it is compiled for one instruction set only.
+// `static constexpr bool kIsCheap = true` marks a common formula that costs less than widening its operands would. It
+// gets loops on the half types and narrow integers too.
 
 #include <cmath>
 #include <concepts>

@@ -4,6 +4,12 @@
 
 namespace rush::formulas {
 
+/// `exact` on each lane. A vector of floats has its own overload, which tries `rough` first: see simd/math_special.h.
+template <class V, class Rough, class Exact>
+V with_shortcut(V x, Rough /*rough*/, Exact exact) {
+  return map_lanes(exact, x);
+}
+
 struct Erfc {
   template <class V>
   static V forward(V x) {
@@ -12,10 +18,9 @@ struct Erfc {
 };
 
 struct Erfcx {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::erfcx(x);
+    return with_shortcut(x, [](auto wide) { return rough_erfcx(wide); }, special::erfcx);
   }
 };
 
@@ -43,18 +48,16 @@ struct RoughErfinv {
 };
 
 struct Ndtr {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return erfc(-x / sqrt2) / 2;
+    return with_shortcut(x, [](auto wide) { return rough_ndtr(wide); }, special::ndtr);
   }
 };
 
 struct Ndtri {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V p) {
-    return special::ndtri(p);
+    return with_shortcut(p, [](auto wide) { return rough_ndtri(wide); }, special::ndtri);
   }
 };
 
@@ -95,18 +98,16 @@ struct Xlog1py {
 };
 
 struct Lgamma {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::log_gamma(x);
+    return with_shortcut(x, [](auto wide) { return rough_log_gamma(wide); }, special::log_gamma);
   }
 };
 
 struct Digamma {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::digamma(x);
+    return with_shortcut(x, [](auto wide) { return rough_digamma(wide); }, special::digamma);
   }
 };
 
@@ -143,34 +144,38 @@ struct Igammac {
 };
 
 struct BesselI0 {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::bessel_i(0, x);
+    return with_shortcut(
+        x, [](auto wide) { return rough_scaled_bessel_i0(wide) * exp(abs(wide)); },
+        [](double at) { return special::bessel_i(0, at); });
   }
 };
 
 struct BesselI1 {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::bessel_i(1, x);
+    return with_shortcut(
+        x, [](auto wide) { return rough_scaled_bessel_i1(wide) * exp(abs(wide)); },
+        [](double at) { return special::bessel_i(1, at); });
   }
 };
 
 struct ScaledBesselI0 {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_i(0, x);
+    return with_shortcut(
+        x, [](auto wide) { return rough_scaled_bessel_i0(wide); },
+        [](double at) { return special::scaled_bessel_i(0, at); });
   }
 };
 
 struct ScaledBesselI1 {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_i(1, x);
+    return with_shortcut(
+        x, [](auto wide) { return rough_scaled_bessel_i1(wide); },
+        [](double at) { return special::scaled_bessel_i(1, at); });
   }
 };
 

@@ -66,8 +66,26 @@ inline double zeta(double s, double q) {
   return positive_zeta(s, fraction) + (fmod(s, 2) == 0 ? mirrored : -mirrored);
 }
 
+/// For a positive x.
+inline double trigamma(double x) {
+  double sum = 0;
+  for (; x < 12; x += 2) {
+    const double product = x * (x + 1);
+    sum += (2 * product + 1) / (product * product);
+  }
+  const double inverse = 1 / x;
+  double series = 0;
+  for (int k = 8; k >= 1; --k) series = (series + kBernoulli[k - 1]) * (inverse * inverse);
+  return sum + inverse * (1 + inverse / 2 + series);
+}
+
 inline double polygamma(double order, double x) {
   if (order == 0) return digamma(x);
+  if (order == 1 && x > 0) return trigamma(x);
+  if (order == 1 && x < 0 && x != trunc(x)) {
+    const double ratio = pi / sin(pi * (x - round(x)));
+    return ratio * ratio - trigamma(1 - x);
+  }
   return (fmod(order, 2) == 0 ? -1 : 1) * std::tgamma(order + 1) * zeta(order + 1, x);
 }
 
@@ -113,6 +131,8 @@ inline double erfinv(double y) {
   }
   return copysign(x, y);
 }
+
+inline double ndtr(double x) { return erfc(-x / sqrt2) / 2; }
 
 inline double ndtri(double p) { return sqrt2 * (p < 0.25 ? -erfc_inverse(2 * p) : erfinv(2 * p - 1)); }
 
@@ -221,6 +241,37 @@ inline double bessel_i(int order, double x) {
   return scaled_bessel_i(order, x) * root * root;
 }
 
+/// K(x) of order 0 or 1, for 0 < x <= 2, by its ascending series.
+inline double bessel_k_near_zero(int order, double x) {
+  const double quarter_square = x * x / 4;
+  double weight = log(x / 2) + std::numbers::egamma - 0.5 * order;  // Less the harmonic numbers of k and k + order.
+  double term = 1;
+  double sum = weight;
+  for (int k = 1; term > kEpsilon / 16; ++k) {
+    const double inverse = 1.0 / (k * (k + order));
+    term *= quarter_square * inverse;
+    weight -= (k + 0.5 * order) * inverse;
+    sum += term * weight;
+  }
+  return order == 0 ? -sum : 1 / x + x / 2 * sum;
+}
+
+/// exp(x) K(x) of order 0 or 1, for x >= 2. It is the integral below in u^2 = x (cosh t - 1), which needs no exp().
+inline double scaled_bessel_k_by_gaussian(int order, double x) {
+  constexpr double kStep = 0.3125;
+  constexpr double kFirstRatio = 0.9069606178873836;  // exp(-kStep^2)
+  const double slope = order / x;
+  double sum = 0.5 / sqrt(2 * x);
+  double gaussian = 1;
+  double ratio = kFirstRatio;
+  for (int k = 1; k <= 20; ++k, ratio *= kFirstRatio * kFirstRatio) {
+    const double square = (k * kStep) * (k * kStep);
+    gaussian *= ratio;
+    sum += gaussian * (1 + square * slope) / sqrt(2 * x + square);
+  }
+  return 2 * kStep * sum;
+}
+
 /// exp(x) K(x): the integral of exp(-x (cosh t - 1)) cosh(order t), on which the trapezoid rule converges
 /// geometrically.
 inline double scaled_bessel_k(double order, double x) {
@@ -230,6 +281,9 @@ inline double scaled_bessel_k(double order, double x) {
     return (sums[0] + sums[1] + sums[2] + sums[3]) * sqrt(pi / 2 / x);
   }
   if (x < 1e-30) return order == 0 ? ln2 - log(x) - std::numbers::egamma : std::tgamma(order) / 2 * pow(x / 2, -order);
+  if (const auto whole = static_cast<int>(order); whole == order) {
+    return x < 2 ? bessel_k_near_zero(whole, x) * exp(x) : scaled_bessel_k_by_gaussian(whole, x);
+  }
   const double step = x < 2 ? 0.2 : 0.125;
   double sum = 0.5;
   double term = 1;

@@ -5,6 +5,7 @@
 namespace rush::formulas {
 
 struct Neg {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     return -x;
@@ -13,6 +14,7 @@ struct Neg {
 
 /// A complex number's magnitude is left in the real part.
 struct Abs {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     if constexpr (std::is_unsigned_v<V>) {
@@ -58,6 +60,7 @@ struct ConjPhysical {
 };
 
 struct BitwiseNot {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V x) {
     if constexpr (Boolean<V>) {
@@ -113,11 +116,17 @@ struct Round {
 };
 
 struct RoundDecimals {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x, V decimals) {
-    const auto scale = static_cast<V>(pow(10.0, abs(decimals)));
-    return decimals < 0 ? round(x / scale) * scale : round(x * scale) / scale;
+    // In this order, only the last product rounds.
+    const V digits = abs(decimals);
+    const auto factor = [&](double bit, double power) {
+      return select(trunc(digits * (1 / bit)) != 2 * trunc(digits * (0.5 / bit)), V(power), V(1));
+    };
+    V scale = factor(1, 10) * factor(2, 1e2) * factor(4, 1e4) * factor(8, 1e8);
+    if (!all(digits < 16)) scale = select(digits < 16, scale, pow(V(10), digits));
+    if (all(decimals >= 0)) return round(x * scale) / scale;
+    return select(decimals < 0, round(x / scale) * scale, round(x * scale) / scale);
   }
 };
 
