@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/integers.h"
 #include "rush/api/copies.h"
 #include "rush/core/thread_state.h"
 
@@ -44,9 +45,17 @@ std::string_view schema_name(std::string_view keyword) {
   return keyword == "x2" ? "other" : keyword;
 }
 
+/// Compares without measuring the name first.
+bool is_named(const Argument& argument, std::string_view name) {
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (argument.name[i] != name[i] || name[i] == '\0') return false;
+  }
+  return argument.name[name.size()] == '\0';
+}
+
 int64_t position_of(const Operator& op, std::string_view name) {
   for (int64_t position = 0; position < op.arguments.size(); ++position) {
-    if (op.arguments[position].name[0] == name[0] && op.arguments[position].name == name) return position;
+    if (is_named(op.arguments[position], name)) return position;
   }
   return -1;
 }
@@ -75,7 +84,7 @@ std::string describe_call(const PythonArguments& call) {
 
 }  // namespace
 
-ParsedArguments::~ParsedArguments() {
+void ParsedArguments::release() noexcept {
   for (const TensorSpan list : tensors_) {
     for (const Tensor& tensor : list) tensor.~Tensor();
   }
@@ -110,7 +119,11 @@ bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items,
     return true;
   };
   switch (argument.type) {
-    case ArgumentType::IntList: return read_each(reserve<int64_t>(items.size()), as_integer);
+    case ArgumentType::IntList:
+      return read_each(reserve<int64_t>(items.size()), [](PyObject* item) {
+        int64_t small = 0;
+        return read_small_integer(item, small) ? small : as_integer(item);
+      });
     case ArgumentType::ScalarList:
       return read_each(reserve<Scalar>(items.size()), [&](PyObject* item) { return read_number(item); });
     case ArgumentType::FloatList:
@@ -139,7 +152,10 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
   }
   if (is_list_type(argument.type)) {
     if (PyTuple_Check(object)) return read_list(argument, items_of(object), value);
-    // Converting an item can run code that changes the list.
+    // Converting an item can run code that changes the list, unless it is a tensor.
+    if (PyList_Check(object) && argument.type <= ArgumentType::OptionalTensorList) {
+      return read_list(argument, items_of(object), value);
+    }
     if (PyList_Check(object)) return read_list(argument, items_of(owned(PyList_AsTuple(object)).ptr()), value);
     if (argument.type != ArgumentType::IntList || argument.list_size == 0) return false;
     const bool is_int = PyLong_Check(object) && !PyBool_Check(object);
@@ -197,16 +213,37 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
   }
 }
 
+/// Does what read() would for the commonest arguments, and is false for all others.
+[[gnu::always_inline]] inline bool ParsedArguments::read_common(const Operator& op, const Argument& argument,
+                                                                PyObject* object, Value& value) {
+  const ArgumentType type = argument.type;
+  PyTypeObject* actual = Py_TYPE(object);
+  if (type == ArgumentType::Tensor && (actual == tensor_type || actual->tp_base == tensor_type)) {
+    value = tensor_of(object);
+    return true;
+  }
+  int64_t integer = 0;
+  const bool is_integer = read_small_integer(object, integer);
+  if (type == ArgumentType::Int && is_integer) {
+    value = integer;
+    return true;
+  }
+  if (!is_integer && actual != &PyFloat_Type) return false;
+  const bool takes_number = type == ArgumentType::Scalar ||
+                            (type == ArgumentType::Tensor && argument.takes_number && op.elementwise != nullptr);
+  if (!takes_number) return false;
+  Scalar* number = reserve<Scalar>(1);
+  value = is_integer ? *::new (number) Scalar(integer) : *::new (number) Scalar(PyFloat_AS_DOUBLE(object));
+  return true;
+}
+
 bool ParsedArguments::assign(const Operator& op, int64_t position, PyObject* object) {
   const Argument& argument = op.arguments[position];
   if (((assigned_ >> position) & 1U) != 0)
     return refuse("got multiple values for argument '{}'", python_name(argument));
   assigned_ |= 1U << position;
-  if (argument.type == ArgumentType::Tensor && Py_IS_TYPE(object, tensor_type)) [[likely]] {
-    values_[position] = tensor_of(object);
+  if (read_common(op, argument, object, values_[position]) || read(op, argument, object, values_[position]))
     return true;
-  }
-  if (read(op, argument, object, values_[position])) return true;
   if (explanation_ == nullptr) return false;
   std::string found = type_name(object);
   if (is_list_type(argument.type) && (PyTuple_Check(object) || PyList_Check(object))) {
@@ -244,16 +281,14 @@ bool ParsedArguments::assign_keyword(const Operator& op, PyObject* keyword, PyOb
   return refuse("got an unexpected keyword argument '{}'", name);
 }
 
-bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& call) {
+/// The first `given` values have been assigned, each to the argument in the same place.
+bool ParsedArguments::assign_positional(const Operator& op, const PythonArguments& call, int64_t given) {
   const Span<Argument> arguments = op.arguments;
-  assigned_ = 0;
-  int64_t given = 0;
-  if (call.is_method) {
-    const bool starts_with_self = std::string_view(arguments[0].name, 2) == "se";
-    if (!assign(op, starts_with_self ? 0 : std::max<int64_t>(position_of(op, "self"), 0), call.values[given++]))
-      return false;
+  const int64_t first = given;
+  if (call.is_method && given == 0) {
+    if (!assign(op, std::max<int64_t>(position_of(op, "self"), 0), call.values[given++])) return false;
   }
-  for (int64_t position = 0; given < call.positional_count; ++position) {
+  for (int64_t position = first; given < call.positional_count; ++position) {
     if (((assigned_ >> position) & 1U) != 0) continue;
     if (position == arguments.size() || arguments[position].is_keyword_only) {
       return refuse("takes {} positional arguments but {} were given", given - call.is_method,
@@ -262,7 +297,8 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
     PyObject* object = call.values[given];
     const bool is_only_positional = position == (call.is_method ? 1 : 0) &&
                                     (position + 1 == arguments.size() || arguments[position + 1].is_keyword_only);
-    if (arguments[position].type == ArgumentType::IntList && is_only_positional && PyIndex_Check(object) != 0) {
+    if (arguments[position].type == ArgumentType::IntList && is_only_positional &&
+        (PyLong_CheckExact(object) || PyIndex_Check(object) != 0)) {
       assigned_ |= 1U << position;
       const Span<PyObject*> items(call.values + given, call.values + call.positional_count);
       if (read_list(arguments[position], items, values_[position])) break;
@@ -272,11 +308,26 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
     if (!assign(op, position, object)) return false;
     ++given;
   }
+  return true;
+}
+
+[[gnu::always_inline]] inline bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& call) {
+  const Span<Argument> arguments = op.arguments;
+  int64_t given = 0;
+  if (!call.is_method || std::string_view(arguments[0].name, 2) == "se") {
+    const int64_t limit = std::min(call.positional_count, arguments.size());
+    while (given < limit && !arguments[given].is_keyword_only &&
+           read_common(op, arguments[given], call.values[given], values_[given])) {
+      ++given;
+    }
+  }
+  assigned_ = (1U << given) - 1;
+  if (given < call.positional_count && !assign_positional(op, call, given)) return false;
   for (int64_t i = 0; i < call.keyword_count(); ++i) {
     if (!assign_keyword(op, PyTuple_GET_ITEM(call.keywords, i), call.values[call.positional_count + i])) return false;
   }
-  for (int64_t position = 0; position < arguments.size(); ++position) {
-    if (((assigned_ >> position) & 1U) != 0) continue;
+  for (uint32_t missing = ~assigned_ & ((1U << arguments.size()) - 1); missing != 0; missing &= missing - 1) {
+    const int position = __builtin_ctz(missing);
     const Argument& argument = arguments[position];
     if (!argument.has_default && !(argument.is_optional && argument.is_keyword_only)) {
       return refuse("missing 1 required positional arguments: \"{}\"", python_name(argument));
@@ -291,14 +342,13 @@ bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& ca
 
 const Operator* ParsedArguments::match(Span<const Operator*> overloads, const PythonArguments& call) {
   is_by_schema_ = call.is_by_schema;
-  for (const bool is_lenient : {false, true}) {
-    is_lenient_ = is_lenient;
+  for (is_lenient_ = false;; is_lenient_ = true) {
     for (const Operator* op : overloads) {
       if (op->variant == Variant::Out && call.keywords == nullptr) continue;
       if (try_overload(*op, call)) return op;
     }
+    if (is_lenient_) return nullptr;
   }
-  return nullptr;
 }
 
 void ParsedArguments::reject(Span<const Operator*> overloads, const PythonArguments& call) {

@@ -20,7 +20,9 @@ struct PythonArguments {
 class ParsedArguments {
  public:
   ParsedArguments() {}  // NOLINT(modernize-use-equals-default): nothing is to be zeroed.
-  ~ParsedArguments();
+  ~ParsedArguments() {
+    if (!tensors_.empty() || !blocks_.empty()) release();
+  }
   ParsedArguments(const ParsedArguments&) = delete;
   ParsedArguments& operator=(const ParsedArguments&) = delete;
 
@@ -34,7 +36,10 @@ class ParsedArguments {
   bool requires_grad() const { return requires_grad_; }
 
  private:
+  void release() noexcept;
   bool try_overload(const Operator& op, const PythonArguments& call);
+  bool read_common(const Operator& op, const Argument& argument, PyObject* object, Value& value);
+  bool assign_positional(const Operator& op, const PythonArguments& call, int64_t given);
   bool assign_keyword(const Operator& op, PyObject* keyword, PyObject* object);
   bool assign_out(const Operator& op, PyObject* out);
   bool assign(const Operator& op, int64_t position, PyObject* object);

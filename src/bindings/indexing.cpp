@@ -1,12 +1,14 @@
 // Tensor.__getitem__ and __setitem__. Integers, slices and None make a view; tensors then index that view.
 #include "rush/api/indexing.h"
 
+#include "bindings/integers.h"
 #include "bindings/python.h"
 #include "rush/api/copies.h"
 #include "rush/api/factories.h"
 #include "rush/api/views.h"
 #include "rush/core/thread_state.h"
 #include "rush/ops/indexing.h"
+#include "rush/ops/view_layouts.h"
 
 namespace rush::python {
 namespace {
@@ -167,6 +169,37 @@ class Subscript {
   int64_t unnamed_dims_ = 0;  // Those that an ellipsis stands for.
 };
 
+bool read_bound(PyObject* object, int64_t& bound) { return object == Py_None || read_small_integer(object, bound); }
+
+/// Applies a subscript of integers and forward slices, which is most of them, in one step. Undefined for any other,
+/// for one that is wrong, and if a layer wants to see the steps.
+Tensor try_basic_subscript(const Tensor& self, PyObject* index) {
+  const bool is_tuple = PyTuple_CheckExact(index);
+  PyObject* const* items = is_tuple ? &PyTuple_GET_ITEM(index, 0) : &index;
+  const int64_t count = is_tuple ? PyTuple_GET_SIZE(index) : 1;
+  if (count > self.dim() || !has_plain_views(self)) return {};
+  Layout layout = self.layout();
+  for (int64_t i = 0, dim = 0; i < count; ++i) {
+    int64_t start = 0;
+    if (read_small_integer(items[i], start)) {
+      if (start < -layout.sizes[dim] || start >= layout.sizes[dim]) return {};
+      select_layout(layout, dim, start);
+      continue;
+    }
+    if (!PySlice_Check(items[i])) return {};
+    const auto& slice = *reinterpret_cast<PySliceObject*>(items[i]);
+    int64_t stop = INT64_MAX;
+    int64_t step = 1;
+    if (!read_bound(slice.start, start) || !read_bound(slice.stop, stop) || !read_bound(slice.step, step) ||
+        step <= 0) {
+      return {};
+    }
+    if (start != 0 || stop != INT64_MAX || step != 1) slice_layout(layout, dim, start, stop, step);
+    ++dim;
+  }
+  return plain_view(self, std::move(layout));
+}
+
 /// The element that assigning `number` stores. As in PyTorch, the narrow floats overflow instead of raising.
 Scalar as_element(const Scalar& number, DType dtype) {
   if (!is_floating(dtype) || itemsize(dtype) >= 4 || number.is_complex()) return number;
@@ -212,6 +245,7 @@ void assign_to_indexed(const Tensor& view, TensorSpan indices, PyObject* value) 
 PyObject* tensor_getitem(PyObject* self, PyObject* index) {
   return guarded([&] {
     const Tensor& tensor = tensor_of(self);
+    if (Tensor view = try_basic_subscript(tensor, index); view.defined()) return wrap(std::move(view));
     const Subscript subscript(tensor, index);
     if (!subscript.indices().empty()) return wrap(rush::index(subscript.view(), subscript.indices()));
     return wrap(subscript.view().is_same(tensor) ? alias(tensor) : subscript.view());

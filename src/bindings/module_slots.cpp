@@ -23,6 +23,9 @@ constinit Names names{};
 constinit PyObject* plain_call_impl = nullptr;  // Module._call_impl as it was defined.
 constinit PyObject* global_hooks = nullptr;     // A tuple of dicts.
 
+/// Unlike PyDict_GetItem(), it spends nothing on saving the current error. Looking up a string raises none.
+PyObject* find(PyObject* dict, PyObject* name) { return PyDict_GetItemWithError(dict, name); }
+
 PyObject* get_attribute(PyObject* self, PyObject* name) {
   // The public form of this would build an AttributeError on the way to every parameter.
   PyObject* found = _PyObject_GenericGetAttrWithDict(self, name, nullptr, /*suppress=*/1);
@@ -30,9 +33,9 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
   const nb::object attributes = nb::steal(PyObject_GenericGetDict(self, nullptr));
   if (!attributes.is_valid()) return nullptr;
   for (PyObject* table_name : names.tables) {
-    PyObject* table = PyDict_GetItem(attributes.ptr(), table_name);
+    PyObject* table = find(attributes.ptr(), table_name);
     if (table == nullptr || !PyDict_CheckExact(table)) break;
-    if (PyObject* member = PyDict_GetItem(table, name)) return Py_NewRef(member);
+    if (PyObject* member = find(table, name)) return Py_NewRef(member);
   }
   return PyObject_CallMethodOneArg(self, names.general_getattr, name);
 }
@@ -41,12 +44,12 @@ bool is_empty_dict(PyObject* table) { return table != nullptr && PyDict_Check(ta
 
 bool only_calls_forward(PyObject* self, PyObject* attributes) {
   for (PyObject* name : names.hooks) {
-    if (!is_empty_dict(PyDict_GetItem(attributes, name))) return false;
+    if (!is_empty_dict(find(attributes, name))) return false;
   }
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(global_hooks); ++i) {
     if (!is_empty_dict(PyTuple_GET_ITEM(global_hooks, i))) return false;
   }
-  return PyDict_GetItem(attributes, names.compiled) == nullptr &&
+  return find(attributes, names.compiled) == nullptr &&
          _PyType_Lookup(Py_TYPE(self), names.call_impl) == plain_call_impl;
 }
 
@@ -65,7 +68,7 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* kwargs) {
   const Py_ssize_t count = PyTuple_GET_SIZE(args) + 1;
   const nb::object forward = nb::borrow(_PyType_Lookup(Py_TYPE(self), names.forward));
   if (count > kCapacity || !forward.is_valid() || !PyFunction_Check(forward.ptr()) ||
-      PyDict_GetItem(attributes.ptr(), names.forward) != nullptr) {
+      find(attributes.ptr(), names.forward) != nullptr) {
     return call_method(self, names.forward, args, kwargs);
   }
   PyObject* stack[kCapacity] = {self};

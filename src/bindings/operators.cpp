@@ -75,7 +75,7 @@ PyTypeObject* result_class(const Operator& op) {
   return type = reinterpret_cast<PyTypeObject*>(created.release().ptr());
 }
 
-PyObject* wrap_results(const Operator& op, Results& results) {
+[[gnu::noinline]] PyObject* wrap_results(const Operator& op, Results& results) {
   switch (op.return_type) {
     case ReturnType::Tensor: return wrap(std::move(results.tensors[0]));
     case ReturnType::Number: return wrap(results.number);
@@ -89,6 +89,19 @@ PyObject* wrap_results(const Operator& op, Results& results) {
   return tuple.release().ptr();
 }
 
+/// For an operator that writes, or a factory that was passed requires_grad.
+[[gnu::noinline]] PyObject* wrap_any_results(const Operator& op, const ParsedArguments& parsed, Results& results) {
+  if (op.returns_written) {
+    if (op.return_count == 1) {
+      const Tensor& written = parsed.values()[__builtin_ctz(op.versioned_arguments)].tensor();
+      return wrap(parsed.requires_grad() ? set_requires_grad(written) : written);
+    }
+    for_each_tensor(op.versioned_arguments, parsed.values(), [&](const Tensor& tensor) { results.add(tensor); });
+  }
+  if (parsed.requires_grad()) set_requires_grad(results.tensors[0]);
+  return wrap_results(op, results);
+}
+
 /// Null unless the call is one such as `add_(alpha, other)`.
 nb::object call_deprecated_form(PyObject* callable, const PythonArguments& call) {
   nb::list args;
@@ -97,6 +110,11 @@ nb::object call_deprecated_form(PyObject* callable, const PythonArguments& call)
   const nb::object result =
       package_attribute("_deprecated_calls", "call")(nb::handle(callable), call.is_method, args, kwargs);
   return result.is_none() ? nb::object() : result;
+}
+
+[[gnu::noinline]] PyObject* call_unmatched(PyObject* callable, const PythonArguments& call, ParsedArguments& parsed) {
+  if (nb::object result = call_deprecated_form(callable, call)) return result.release().ptr();
+  parsed.reject(overloads_of(callable), call);
 }
 
 PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flagged_count, PyObject* keywords) {
@@ -109,9 +127,7 @@ PyObject* call_function(PyObject* callable, PyObject* const* values, size_t flag
                            overloads[0]->name);
     ParsedArguments parsed;
     const Operator* op = parsed.match(overloads, call);
-    if (op != nullptr) return call_parsed(*op, parsed);
-    if (nb::object result = call_deprecated_form(callable, call)) return result.release().ptr();
-    parsed.reject(overloads, call);
+    return op != nullptr ? call_parsed(*op, parsed) : call_unmatched(callable, call, parsed);
   });
 }
 
@@ -223,16 +239,9 @@ PyObject* call_parsed(const Operator& op, const ParsedArguments& parsed, bool sk
     error.name_operator(op.name);
     throw;
   }
-  if (op.returns_written) {
-    if (op.return_count == 1) {
-      const Tensor& written = parsed.values()[__builtin_ctz(op.versioned_arguments)].tensor();
-      return wrap(parsed.requires_grad() ? set_requires_grad(written) : written);
-    }
-    for_each_tensor(op.versioned_arguments, parsed.values(), [&](const Tensor& tensor) { results.add(tensor); });
-  }
-  if (op.device_argument >= 0) pin_if_asked(parsed.values()[op.device_argument + 1], results);
-  if (parsed.requires_grad()) set_requires_grad(results.tensors[0]);
-  return wrap_results(op, results);
+  if (op.device_argument >= 0 && !op.returns_written) pin_if_asked(parsed.values()[op.device_argument + 1], results);
+  if (op.returns_written || parsed.requires_grad()) return wrap_any_results(op, parsed, results);
+  return op.return_type == ReturnType::Tensor ? wrap(std::move(results.tensors[0])) : wrap_results(op, results);
 }
 
 void bind_operators(nb::module_& module) {

@@ -28,8 +28,9 @@ constinit PyTypeObject* overridable_type = nullptr;
 constinit PyTypeObject* overridable_builtin_type = nullptr;
 
 bool implements_torch_function(PyObject* object) {
-  return !Py_IS_TYPE(object, tensor_type) && !PyLong_CheckExact(object) &&
-         torch_function.is_implemented_by(Py_TYPE(object));
+  const bool is_plain = Py_IS_TYPE(object, tensor_type) || PyLong_CheckExact(object) || PySlice_Check(object) ||
+                        object == Py_None || PyBool_Check(object) || PyUnicode_CheckExact(object);
+  return !is_plain && torch_function.is_implemented_by(Py_TYPE(object));
 }
 
 struct OverridableObject {

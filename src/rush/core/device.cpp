@@ -22,6 +22,7 @@ DeviceType parse_type(std::string_view name) {
 }  // namespace
 
 Device Device::parse(std::string_view text) {
+  if (text == "cpu") return kCPU;
   check(!text.empty(), "Device string must not be empty");
   const size_t colon = text.find(':');
   if (colon == std::string_view::npos) return {parse_type(text)};

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "rush/api/copies.h"
+#include "rush/core/thread_state.h"
 #include "rush/cpu/convert.h"
 #include "rush/cpu/elementwise_loop.h"
 #include "rush/cpu/fused.h"
@@ -16,7 +17,7 @@ namespace rush::cpu {
 namespace {
 
 constexpr int kMaxOperands = 6;
-constexpr int64_t kBlockBytes = 2048;
+constexpr int64_t kBlockBytes = 4096;
 constexpr int64_t kMostTinyRows = 32;
 
 template <class T>
@@ -33,12 +34,21 @@ void splat_element(char* buffer, DType dtype, const char* element, DType element
   convert(buffer, dtype, itemsize(dtype), element, element_dtype, 0, kSplatBytes / itemsize(dtype));
 }
 
+/// Only the baseline has a loop for every compute type, and a narrow type may have none.
+[[gnu::always_inline]] inline ElementwiseLoop newest_loop(const Formula& formula, DType dtype) {
+  static const int newest = static_cast<int>(active_isa());
+  ElementwiseLoop loop = nullptr;
+  for (int isa = newest; loop == nullptr && isa >= 0; --isa)
+    loop = formula.loops[isa]->by_dtype[static_cast<int>(dtype)];
+  return loop;
+}
+
 /// One call of a formula on the CPU. An operand is either a stream of elements or a splat of one value.
 class Evaluation {
  public:
   Evaluation(const ElementwisePlan& plan, const Value* arguments, const Tensor& out)
       : plan_(plan), out_(out), count_(static_cast<int>(plan.formula->operands.size())) {
-    loop_ = find_loop(*plan.formula, plan.compute);
+    loop_ = newest_loop(*plan.formula, plan.compute);
     produced_ = plan.formula->rule == PromotionRule::Predicate ? DType::Bool : plan.compute;
     is_direct_ = plan.is_packed && out.is_contiguous() && out.dtype() == produced_;
     for (int i = 0; i < count_; ++i) {
@@ -50,6 +60,9 @@ class Evaluation {
       }
       streams_[i] = nullptr;
       splat(splats_[i], value);
+    }
+    if (plan.common != plan.compute && out.numel() >= kSplatBytes && has_narrow_operands()) {
+      narrow_loop_ = newest_loop(*plan.formula, plan.common);
     }
   }
 
@@ -83,6 +96,39 @@ class Evaluation {
     alignas(16) char element[16];
     number.store(element, dtype);
     splat_element(buffer, plan_.compute, element, dtype);
+  }
+
+  /// See Note [Narrow loops].
+  bool has_narrow_operands() const {
+    const DType narrow = plan_.common;
+    if (plan_.compute != compute_dtype(narrow) || out_.dtype() != (produced_ == DType::Bool ? produced_ : narrow)) {
+      return false;
+    }
+    for (int i = 0; i < count_; ++i) {
+      if (streams_[i] != nullptr && streams_[i]->dtype() != narrow) return false;
+      if (streams_[i] != nullptr || !is_integer(narrow)) continue;
+      const Scalar number = Scalar::load(splats_[i], plan_.compute);
+      if (!number.fits(narrow) || (number.real() < 0 && !traits(narrow).is_signed)) return false;
+    }
+    return true;
+  }
+
+  /// Does as much of a run as the narrow loop can, and returns how much that is.
+  int64_t run_narrow(char* const* data, const int64_t* strides, int64_t count) const {
+    if (count < kSplatBytes || strides[0] != out_.itemsize()) return 0;
+    alignas(kSplatBytes) char repeated[kMaxOperands][kSplatBytes];
+    LoopOperand operands[kMaxOperands];
+    for (int i = 0, stream = 0; i < count_; ++i) {
+      operands[i] = {splats_[i], 0};
+      if (streams_[i] == nullptr) continue;
+      const int64_t stride = strides[++stream];
+      if (stride != 0 && stride != itemsize(plan_.common)) return 0;
+      if (stride == 0) splat_element(repeated[i], plan_.compute, data[stream], plan_.common);
+      operands[i] = stride == 0 ? LoopOperand{repeated[i], 0} : LoopOperand{data[stream], 1};
+    }
+    count -= count % kSplatBytes;
+    narrow_loop_(data[0], operands, count);
+    return count;
   }
 
   void run_direct(int64_t grain) const {
@@ -148,7 +194,8 @@ class Evaluation {
     const DType compute = plan_.compute;
     const int64_t size = itemsize(compute);
     const bool writes_directly = out_.dtype() == produced_ && (count == 1 || strides[0] == itemsize(produced_));
-    for (int64_t done = 0, length = 0; done < count; done += length) {
+    int64_t done = narrow_loop_ != nullptr ? run_narrow(data, strides, count) : 0;
+    for (int64_t length = 0; done < count; done += length) {
       length = (count - done) * size <= kBlockBytes ? count - done : kBlockBytes / size;
       LoopOperand operands[kMaxOperands];
       for (int i = 0, stream = 0; i < count_; ++i) {
@@ -180,25 +227,87 @@ class Evaluation {
   const ElementwisePlan& plan_;
   const Tensor& out_;
   ElementwiseLoop loop_ = nullptr;
+  ElementwiseLoop narrow_loop_ = nullptr;
   int count_;
   DType produced_;  // What the loop writes.
   bool is_direct_;  // The loop can run over the operands as they are.
 };
 
-}  // namespace
-
-ElementwiseLoop find_loop(const Formula& formula, DType compute) {
-  // Only the baseline has every loop.
-  for (auto isa = static_cast<int>(active_isa());; --isa) {
-    if (const ElementwiseLoop loop = formula.loops[isa]->by_dtype[static_cast<int>(compute)]) return loop;
+/// The operand whose sizes and dtype a simple call's result has; null if the formula takes a mask.
+const Tensor* leading_operand(const Formula& formula, const Value* arguments) {
+  const Tensor* leader = nullptr;
+  for (const Operand operand : formula.operands) {
+    if (operand.role == OperandRole::Mask) return nullptr;
+    const Value& value = arguments[operand.position];
+    if (!value.is_tensor() || value.tensor().is_wrapped_number()) continue;
+    if (leader == nullptr || value.tensor().dim() > leader->dim()) leader = &value.tensor();
   }
+  return leader;
 }
 
-void evaluate_formula(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
-  Evaluation(plan, arguments, out).run();
+/// Points `operand` at the value's elements, which may be put in `block`. False unless the value is an ordinary number,
+/// or is packed, has the leader's dtype and has its last few sizes.
+template <class T>
+[[gnu::always_inline]] inline bool read_simple_operand(const Value& value, const Tensor& leader, char* block,
+                                                       LoopOperand& operand) {
+  operand = {block, 0};
+  if (!value.is_tensor() || value.tensor().is_wrapped_number()) {
+    if (!value.is_tensor() && !value.is_number()) return false;
+    const Scalar number =
+        value.is_number() ? value.number() : Scalar::load(value.tensor().data(), value.tensor().dtype());
+    const double real = number.real();
+    splat_value(block, static_cast<T>(real));
+    return !number.is_complex() && std::abs(real) < 0x1p53;
+  }
+  const Tensor& tensor = value.tensor();
+  if (!tensor.is_contiguous()) return false;
+  if (&tensor != &leader && (tensor.dtype() != leader.dtype() || tensor.sizes() != leader.sizes().last(tensor.dim()))) {
+    return false;
+  }
+  const T* data = tensor.data<T>();
+  if (tensor.numel() == leader.numel()) {
+    operand = {reinterpret_cast<const char*>(data), 1};
+  } else if (tensor.numel() == 1) {
+    T only = 0;
+    std::memcpy(&only, data, sizeof only);
+    splat_value(block, only);
+  } else {
+    const int64_t bytes = leader.numel() * int64_t{sizeof(T)};
+    const int64_t row_bytes = tensor.numel() * int64_t{sizeof(T)};
+    if (bytes > kBlockBytes || bytes > kMostTinyRows * row_bytes) return false;
+    for (int64_t at = 0; at < bytes; at += row_bytes) std::memcpy(block + at, data, row_bytes);
+    operand.step = 1;
+  }
+  return true;
 }
 
-void elementwise_kernel(const Operator& op, const Value* arguments, Results& results) {
+template <class T>
+[[gnu::always_inline]] inline bool try_simple_call(const Elementwise& entry, const Formula& formula,
+                                                   const Value* arguments, const Tensor& leader, Results& results) {
+  alignas(64) char blocks[kMaxOperands][kBlockBytes];
+  LoopOperand operands[kMaxOperands];
+  for (int64_t i = 0; i < formula.operands.size(); ++i) {
+    if (!read_simple_operand<T>(arguments[formula.operands[i].position], leader, blocks[i], operands[i])) return false;
+  }
+  if (entry.check != nullptr) entry.check(arguments);
+  const DType dtype = formula.rule == PromotionRule::Predicate ? DType::Bool : leader.dtype();
+  const Tensor& out = results.tensors.emplace_back(Tensor::allocate(leader.sizes(), dtype));
+  newest_loop(formula, leader.dtype())(out.mutable_data(), operands, leader.numel());
+  return true;
+}
+
+/// A plan costs more than the arithmetic of a small call, and one on packed floats needs none.
+bool try_without_plan(const Elementwise& entry, const Value* arguments, Results& results) {
+  if (thread_state.recorder != nullptr) return false;
+  const Formula& formula = entry.formulas[entry.choose != nullptr ? entry.choose(arguments) : 0];
+  const Tensor* leader = formula.rule <= PromotionRule::Predicate ? leading_operand(formula, arguments) : nullptr;
+  if (leader == nullptr || leader->numel() == 0 || leader->numel() > kGrain / 4) return false;
+  if (!formula.dtypes.contains(leader->dtype())) return false;
+  if (leader->dtype() == DType::Float32) return try_simple_call<float>(entry, formula, arguments, *leader, results);
+  return leader->dtype() == DType::Float64 && try_simple_call<double>(entry, formula, arguments, *leader, results);
+}
+
+[[gnu::noinline]] void run_with_plan(const Operator& op, const Value* arguments, Results& results) {
   const ElementwisePlan plan(op, arguments);
   const auto evaluate = [&](const Tensor& out) {
     if (out.numel() == 0) return;
@@ -211,6 +320,19 @@ void elementwise_kernel(const Operator& op, const Value* arguments, Results& res
   const Tensor aside = plan.allocate(kCPU);
   evaluate(aside);
   copy_(plan.target(), aside);
+}
+
+}  // namespace
+
+ElementwiseLoop find_loop(const Formula& formula, DType compute) { return newest_loop(formula, compute); }
+
+void evaluate_formula(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
+  Evaluation(plan, arguments, out).run();
+}
+
+void elementwise_kernel(const Operator& op, const Value* arguments, Results& results) {
+  if (op.variant == Variant::Functional && try_without_plan(*op.elementwise, arguments, results)) return;
+  run_with_plan(op, arguments, results);
 }
 
 }  // namespace rush::cpu

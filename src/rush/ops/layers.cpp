@@ -2,32 +2,37 @@
 #include "rush/api/copies.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/ops/view_layouts.h"
 
 namespace rush {
 namespace {
 
-ViewOrigin origin_of_view(const Operator& op, const Tensor& parent) {
+ViewOrigin origin_of_view(const Tensor& parent, bool is_one_of_several) {
   if (thread_state.inference_mode) return ViewOrigin::InferenceMode;
   if (!thread_state.grad_enabled) return ViewOrigin::NoGrad;
-  return op.return_type == ReturnType::Tensor ? parent.impl()->view_origin : ViewOrigin::MultipleOutputs;
+  return is_one_of_several ? ViewOrigin::MultipleOutputs : parent.impl()->view_origin;
+}
+
+[[gnu::always_inline]] inline void link_view(const Tensor& view, const Tensor& parent, ViewOrigin origin) {
+  if (parent.is_inference()) return;
+  TensorImpl& impl = *view.impl();
+  impl.base = parent.base().defined() ? parent.base() : parent;
+  if (parent.is_python_subclass()) impl.own_version = parent.impl()->own_version;  // It may wrap other memory.
+  impl.view_origin = origin;
+  impl.history_version = view.version();
 }
 
 void link_views(const Operator& op, const Tensor& parent, TensorList& views) {
-  const ViewOrigin origin = origin_of_view(op, parent);
+  const ViewOrigin origin = origin_of_view(parent, op.return_type != ReturnType::Tensor);
   for (Tensor& view : views) {
     if (view.is_same(parent)) view = parent.alias(parent.layout());
-    if (parent.is_inference()) continue;
-    TensorImpl& impl = *view.impl();
-    impl.base = parent.base().defined() ? parent.base() : parent;
-    if (parent.is_python_subclass()) impl.own_version = parent.impl()->own_version;  // It may wrap other memory.
-    impl.view_origin = origin;
-    impl.history_version = view.version();
+    link_view(view, parent, origin);
   }
 }
 
 /// Autograd follows a write through a view by its layout, which a wrapper subclass need not have passed on. So its
 /// views get the layouts that a plain tensor's would have.
-void lay_out_wrapper_views(const Operator& op, const Value* arguments, const TensorList& views) {
+[[gnu::noinline]] void lay_out_wrapper_views(const Operator& op, const Value* arguments, const TensorList& views) {
   const Tensor& parent = arguments[0].tensor();
   const SuppressLayers unseen(keys::kAboveKernels | keys::kPython);
   Results expected;
@@ -90,4 +95,18 @@ const RegisterLayer tracking(keys::kTracking, tracking_layer);
 const RegisterLayer resolving(keys::kUnresolved, resolving_layer);
 
 }  // namespace
+
+bool has_plain_views(const Tensor& tensor) {
+  const ThreadState& state = thread_state;
+  const KeySet found = tensor.keys() | state.forced | globally_forced_keys.load(std::memory_order_relaxed);
+  const KeySet harmless = keys::kBackends | keys::kUnresolved | (state.grad_enabled ? 0 : keys::kAutograd);
+  return (found & ~harmless) == 0 && state.suppressed == 0;
+}
+
+Tensor plain_view(const Tensor& parent, Layout layout) {
+  Tensor view = parent.alias(std::move(layout));
+  link_view(view, parent, origin_of_view(parent, false));
+  return view;
+}
+
 }  // namespace rush

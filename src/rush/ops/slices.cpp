@@ -7,6 +7,7 @@
 #include "rush/api/views.h"
 #include "rush/impl/views.h"
 #include "rush/ops/gradients/views.h"
+#include "rush/ops/view_layouts.h"
 
 namespace rush {
 namespace {
@@ -23,14 +24,18 @@ int64_t stepped_stride(int64_t stride, int64_t step) {
 }
 
 /// `length` elements along `dim`, which the caller has checked.
-Tensor strided_range(const Tensor& self, int64_t dim, int64_t start, int64_t length, int64_t step = 1) {
-  Layout layout = self.layout();
+void keep_range(Layout& layout, int64_t dim, int64_t start, int64_t length, int64_t step) {
   int64_t& stride = layout.strides[dim];
   // An empty range of a reversed dimension may start before the storage.
   if (const int64_t offset = layout.offset + start * stride; offset >= 0) layout.offset = offset;
   layout.sizes[dim] = length;
   stride = stepped_stride(stride, step);
   if (length <= 1) stride = std::abs(stride);
+}
+
+Tensor strided_range(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
+  Layout layout = self.layout();
+  keep_range(layout, dim, start, length, 1);
   return self.alias(std::move(layout));
 }
 
@@ -96,6 +101,25 @@ Tensor among_zeros(const Tensor& values, IntSpan sizes, const View& view_of) {
 
 }  // namespace
 
+void slice_layout(Layout& layout, int64_t dim, int64_t start, int64_t end, int64_t step) {
+  const int64_t size = layout.sizes[dim];
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const auto position = [&](int64_t index) { return clamped(index < 0 ? index + size : index, lowest, lowest + size); };
+  const int64_t first = position(start);
+  const int64_t stop = position(end);
+  const int64_t length = step == 1  ? clamped(stop - first, 0, size)
+                         : step > 0 ? steps_to_cover(stop - first, step)
+                                    : steps_to_cover(first - stop, step == INT64_MIN ? INT64_MAX : -step);
+  keep_range(layout, dim, first, length, step);
+}
+
+void select_layout(Layout& layout, int64_t dim, int64_t index) {
+  const int64_t offset = layout.offset + (index < 0 ? index + layout.sizes[dim] : index) * layout.strides[dim];
+  if (offset >= 0) layout.offset = offset;
+  layout.sizes.erase(dim);
+  layout.strides.erase(dim);
+}
+
 namespace impl {
 
 Tensor select(const Tensor& self, int64_t dim, int64_t index) {
@@ -106,10 +130,7 @@ Tensor select(const Tensor& self, int64_t dim, int64_t index) {
                           "select(): index {} out of range for tensor of size {} at dimension {}", index, self.sizes(),
                           dim);
   Layout layout = self.layout();
-  const int64_t offset = layout.offset + (index < 0 ? index + size : index) * layout.strides[dim];
-  if (offset >= 0) layout.offset = offset;
-  layout.sizes.erase(dim);
-  layout.strides.erase(dim);
+  select_layout(layout, dim, index);
   return self.alias(std::move(layout));
 }
 
@@ -117,14 +138,9 @@ Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std:
   check<ErrorKind::Index>(self.dim() > 0, "slice() cannot be applied to a 0-dim tensor.");
   dim = wrap_dim(dim, self.dim());
   check(step != 0, "slice step cannot be zero");
-  const int64_t size = self.sizes()[dim];
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const auto position = [&](int64_t index) { return clamped(index < 0 ? index + size : index, lowest, lowest + size); };
-  const int64_t first = position(gradients::slice_start(start, step));
-  const int64_t stop = position(gradients::slice_end(end, step));
-  if (step == 1) return strided_range(self, dim, first, stop > first ? stop - first : 0);
-  if (step > 0) return strided_range(self, dim, first, steps_to_cover(stop - first, step), step);
-  return strided_range(self, dim, first, steps_to_cover(first - stop, step == INT64_MIN ? INT64_MAX : -step), step);
+  Layout layout = self.layout();
+  slice_layout(layout, dim, gradients::slice_start(start, step), gradients::slice_end(end, step), step);
+  return self.alias(std::move(layout));
 }
 
 Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {

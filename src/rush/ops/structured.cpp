@@ -205,10 +205,30 @@ void run_structured(const Operator& op, const Value* arguments, Results& results
   if (!is_functional) outputs.clear();
 }
 
+/// What run_structured() comes to for one new result.
+void run_functional(const Operator& op, const Value* arguments, Results& results) {
+  const Structured& entry = *op.structured;
+  if (entry.check != nullptr) entry.check(arguments);
+  TensorSpec spec;
+  entry.shape(arguments, &spec);
+  const Tensor* leading = leading_tensor(op, arguments);
+  check_dtype(op, leading != nullptr ? leading->dtype() : spec.dtype);
+  if (!spec.is_defined) return results.add(Tensor());
+  const Device device = result_device(op, arguments);
+  const bool widens = entry.widens && is_narrow(spec.dtype) && !device.is_meta();
+  Tensor& output =
+      results.tensors.emplace_back(allocate(spec, widens ? compute_dtype(spec.dtype) : spec.dtype, device));
+  if (!device.is_meta()) fill(op, arguments, results.tensors);
+  if (widens) output = _to_copy(output, spec.dtype);
+}
+
 }  // namespace
 
 void structured_kernel(const Operator& op, const Value* arguments, Results& results) {
   const SuppressLayers opaque;
+  if (op.variant == Variant::Functional && op.return_count == 1 && op.structured->shape != nullptr) {
+    return run_functional(op, arguments, results);
+  }
   if (op.variant != Variant::Out) return run_structured(op, arguments, results);
   EditedArguments completed(op, arguments);
   complete_options(op, target_of(op, arguments, 0), completed);

@@ -43,6 +43,27 @@ Dims infer_sizes(IntSpan shape, int64_t numel) {
   return std::move(*sizes);
 }
 
+/// Infers the size that is -1, if there is one, and sets the strides. False if anything is unusual or wrong.
+bool complete_packed_layout(Layout& layout, int64_t numel) {
+  int64_t* sizes = layout.sizes.data();
+  int64_t* strides = layout.strides.data();
+  int64_t known = 1;
+  int64_t unknown = -1;
+  for (int64_t d = layout.dim() - 1; d >= 0; --d) {
+    strides[d] = known;
+    if (sizes[d] == -1 && unknown < 0) {
+      unknown = d;
+    } else if (sizes[d] <= 0 || __builtin_mul_overflow(known, sizes[d], &known)) {
+      return false;
+    }
+  }
+  if (unknown < 0) return known == numel;
+  if (numel == 0 || numel % known != 0) return false;
+  sizes[unknown] = numel / known;
+  for (int64_t d = 0; d < unknown; ++d) strides[d] *= sizes[unknown];
+  return true;
+}
+
 /// Drops those of the dimensions in `mask` that have size 1.
 Tensor squeeze_masked(const Tensor& self, uint64_t mask) {
   Layout layout;
@@ -81,6 +102,10 @@ Tensor stored_part(const Tensor& self, int64_t part) {
 namespace impl {
 
 Tensor view(const Tensor& self, IntSpan size) {
+  if (self.is_contiguous() && self.dim() > 0 && self.strides().back() == 1) {
+    Layout packed{size, size, self.storage_offset()};
+    if (complete_packed_layout(packed, self.numel())) return self.alias(std::move(packed));
+  }
   std::optional<Layout> layout = self.layout().try_view(infer_sizes(size, self.numel()));
   if (!layout) {
     fail(
