@@ -22,10 +22,7 @@ class OptimizedModule(Module):
 
     def __init__(self, mod: Module) -> None:
         super().__init__()
-        self._modules["_orig_mod"] = mod
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return _C._call_deferred(self._modules["_orig_mod"], *args, **kwargs)
+        self._orig_mod = mod
 
     @property
     def training(self) -> bool:  # type: ignore[override]
@@ -43,6 +40,8 @@ class OptimizedModule(Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value) if self._is_own(name) else setattr(self._orig_mod, name, value)
+        if name == "_orig_mod":
+            self.forward = functools.partial(_C._call_deferred, value)  # A method would cost more than an operator.
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name) if self._is_own(name) else delattr(self._orig_mod, name)

@@ -1,5 +1,7 @@
 #include "rush/graph/deferred/plan.h"
 
+#include <algorithm>
+
 #include "rush/core/deferred_storage.h"
 
 namespace rush::deferred {
@@ -14,9 +16,11 @@ std::string name_of(const Step& step) {
   return name;
 }
 
-std::string describe(const Step& step) {
+std::string describe(const Program& program, const Step& step) {
   std::string line = name_of(step) + " ->";
   for_each_defined(step.outputs, [&](const Access& output) {
+    const int next = program.buffers[output.buffer].becomes;
+    if (next >= 0 && std::ranges::find(step.outputs, next, &Access::buffer) != step.outputs.end()) return;
     const bool is_channels_last = !output.layout.is_contiguous() && output.layout.dim() == 4 &&
                                   output.layout.is_contiguous(MemoryFormat::ChannelsLast);
     line += format(" {}{}{}", output.dtype, IntSpan(output.layout.sizes), is_channels_last ? " channels-last" : "");
@@ -57,7 +61,7 @@ Plan::Plan(Program program) : device_(program.device) {
 
   for (size_t index = 0; index < stages_.size(); ++index) {
     stages_[index].action = make_action(program, program.steps[index], stand_ins);
-    description += describe(program.steps[index]);
+    description += describe(program, program.steps[index]);
   }
   description += format("temporaries: {} bytes\n", arena_bytes_);
 }

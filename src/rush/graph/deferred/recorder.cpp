@@ -23,6 +23,7 @@ namespace {
 constexpr int64_t kMostSteps = 2048;
 constexpr int64_t kMostInputBytes = int64_t{256} << 20;  // A recording keeps its inputs alive.
 constexpr size_t kMostPlans = 128;
+constexpr int64_t kTrainingFactor = 4;
 
 constinit std::atomic<int64_t> fewest_elements = 16384;
 constinit thread_local std::string* descriptions = nullptr;
@@ -84,7 +85,7 @@ class ThreadRecorder final : public Recorder {
  public:
   bool record_formula(const Operator& op, const ElementwisePlan& plan, const Value* arguments,
                       const Tensor& out) override {
-    if (!is_large(out) && (is_empty_ || !reads_pending(op, arguments))) return false;
+    if ((is_empty_ || !reads_pending(op, arguments)) && !starts_recording(op, arguments, out)) return false;
     // Integer formulas may raise, which must happen in the call.
     if (plan.compute != DType::Float32 && plan.compute != DType::Float64) return false;
     // A plan passes a wrapped number as a number, which is refused if it does not fit.
@@ -124,28 +125,41 @@ class ThreadRecorder final : public Recorder {
   }
 
   Phase phase = Phase::Forward;
-  bool is_lent = false;
+  std::atomic<bool> is_lent = false;
 
  private:
-  static bool is_large(const Tensor& tensor) {
-    return tensor.numel() >= fewest_elements.load(std::memory_order_relaxed);
+  static bool is_large(const Tensor& tensor, int64_t factor = 1) {
+    return tensor.numel() / factor >= fewest_elements.load(std::memory_order_relaxed);
+  }
+
+  /// With gradients, results are mostly saved, so fusing them spares little until they outgrow the cache.
+  bool starts_recording(const Operator& op, const Value* arguments, const Tensor& out) const {
+    return is_large(out) && (is_large(out, kTrainingFactor) || !involves_gradients(op, arguments));
+  }
+
+  /// Only products and convolutions start one, since other kernels gain nothing by waiting.
+  bool starts_with_kernel(const Operator& op, const Value* arguments, const Tensor& out) const {
+    bool has_large_tensor = is_large(out);
+    for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& x) { has_large_tensor |= is_large(x); });
+    if (!has_large_tensor) return false;
+    const std::optional<Factors> factors = factors_of(op);
+    if (!factors && &op != known_operators().convolution) return false;
+    if (starts_recording(op, arguments, out)) return true;
+    if (involves_gradients(op, arguments)) return false;
+    return !factors || pays_to_pack(*factors, arguments[factors->right].tensor(), out);
   }
 
   bool try_kernel(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs) {
-    if (!op.structured->defers || !first_defined(outputs).is_floating_point()) return false;
-    const bool continues = !is_empty_ && reads_pending(op, arguments);
-    const bool is_convolution = &op == known_operators().convolution;
-    const std::optional<Factors> factors = factors_of(op);
-    if (!continues && !is_convolution && !factors) return false;
+    if (!op.structured->defers) return false;
+    const Tensor& out = first_defined(outputs);
+    if ((is_empty_ || !reads_pending(op, arguments)) && !starts_with_kernel(op, arguments, out)) return false;
     constexpr int kTraining = 5;
     const bool only_reads = &op == known_operators().batch_norm && !arguments[kTraining].get<bool>();
-    if (!only_reads && (op.written_arguments & ~op.versioned_arguments) != 0) return false;
+    if (!out.is_floating_point() || (!only_reads && (op.written_arguments & ~op.versioned_arguments) != 0))
+      return false;
 
     const bool is_inference = !involves_gradients(op, arguments);
-    if (!continues && !is_large(outputs[0])) {
-      const Tensor& weight = arguments[is_convolution ? int{kWeight} : factors->right].tensor();
-      if (!is_inference || !is_large(weight) || (factors && !pays_to_pack(*factors, weight, outputs[0]))) return false;
-    }
+    const bool is_convolution = &op == known_operators().convolution;
     // An image often comes straight from NumPy, and copying it costs little beside convolving it.
     EditedArguments edited(op, arguments);
     if (is_convolution && is_inference && arguments[kInput].tensor().storage()->is_exposed() &&
@@ -157,7 +171,7 @@ class ThreadRecorder final : public Recorder {
   }
 
   static bool pays_to_pack(const Factors& factors, const Tensor& weight, const Tensor& out) {
-    if (weight.dim() != 2) return false;
+    if (weight.dim() != 2 || !is_large(weight)) return false;
     const int64_t columns = weight.size(factors.is_right_transposed ? 0 : 1);
     return cpu::PackedMatrix::pays(out.numel() / columns, columns, weight.numel() / columns, weight.dtype());
   }
@@ -255,18 +269,13 @@ class Recorders {
     return recorders;
   }
 
-  ThreadRecorder& borrow() {
-    const std::lock_guard held(mutex_);
-    const auto idle = std::ranges::find(all_, false, &ThreadRecorder::is_lent);
-    own_ = idle != all_.end() ? *idle : all_.emplace_back(new ThreadRecorder);
-    own_->is_lent = true;
+  static ThreadRecorder& borrow() {
+    if (last_ == nullptr || last_->is_lent.exchange(true, std::memory_order_acquire)) last_ = &get().find_idle();
+    own_ = last_;
     return *own_;
   }
 
-  void give_back() {
-    const std::lock_guard held(mutex_);
-    std::exchange(own_, nullptr)->is_lent = false;
-  }
+  static void give_back() { std::exchange(own_, nullptr)->is_lent.store(false, std::memory_order_release); }
 
   static ThreadRecorder* own() { return own_; }
 
@@ -285,6 +294,14 @@ class Recorders {
     pthread_atfork([] { get().mutex_.lock(); }, [] { get().mutex_.unlock(); }, in_child);
   }
 
+  ThreadRecorder& find_idle() {
+    const std::lock_guard held(mutex_);
+    for (size_t i = 0;; ++i) {
+      if (i == all_.size()) all_.push_back(new ThreadRecorder);
+      if (!all_[i]->is_lent.exchange(true, std::memory_order_acquire)) return *all_[i];
+    }
+  }
+
   static void settle(const StorageImpl& storage, bool for_writing) {
     if (own_ != nullptr) own_->flush_if_using(storage);
     if (for_writing ? DeferredStorage::recordings(storage) == 0 : !DeferredStorage::awaits_write(storage)) return;
@@ -293,6 +310,7 @@ class Recorders {
   }
 
   static constinit inline thread_local ThreadRecorder* own_ = nullptr;
+  static constinit inline thread_local ThreadRecorder* last_ = nullptr;
   std::mutex mutex_;
   std::vector<ThreadRecorder*> all_;
 };
@@ -307,8 +325,8 @@ void run_recording(ThreadRecorder& recorder, Phase phase, FunctionRef<void()> bo
 void run_region(Phase phase, FunctionRef<void()> body) {
   if (ThreadRecorder* outer = Recorders::own()) return run_recording(*outer, phase, body);
   struct Loan {
-    ~Loan() { Recorders::get().give_back(); }
-    ThreadRecorder& recorder = Recorders::get().borrow();
+    ~Loan() { Recorders::give_back(); }
+    ThreadRecorder& recorder = Recorders::borrow();
   } const loan;
   try {
     run_recording(loan.recorder, phase, body);
