@@ -5,11 +5,22 @@ file(GLOB_RECURSE RUSH_SOURCES CONFIGURE_DEPENDS src/rush/*.cpp)
 file(GLOB RUSH_SIMD_SOURCES CONFIGURE_DEPENDS src/rush/cpu/kernels_simd/*.cpp)
 list(FILTER RUSH_SOURCES EXCLUDE REGEX "/kernels_simd/|/src/rush/cuda/")
 
+# These make, read and rewrite graphs, which is quick enough in code that is small and quick to build.
+set(RUSH_GRAPH_TOOLS effects folding formatting freezing ir lowering model model_file parser printer redundancy schema
+  type verify)
+list(TRANSFORM RUSH_GRAPH_TOOLS REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/rush/graph/\\0.cpp")
+list(REMOVE_ITEM RUSH_SOURCES ${RUSH_GRAPH_TOOLS})
+
 add_library(rush_common OBJECT ${RUSH_SOURCES} ${RUSH_TABLE_SOURCES})
 target_link_libraries(rush_common PRIVATE rush_options)
 # Parsing these would take a third of the build. Sources still include what they use, which the lint checks.
 target_precompile_headers(rush_common PRIVATE <algorithm> <cmath> <rush/dispatch/call.h>)
-set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common>)
+
+add_library(rush_graph_tools OBJECT ${RUSH_GRAPH_TOOLS})
+target_link_libraries(rush_graph_tools PRIVATE rush_options)
+target_compile_options(rush_graph_tools PRIVATE $<$<CONFIG:Release>:-Os>)
+target_precompile_headers(rush_graph_tools PRIVATE <algorithm> <mutex> <unordered_map> <rush/graph/schema.h>)
+set(RUSH_OBJECTS $<TARGET_OBJECTS:rush_common> $<TARGET_OBJECTS:rush_graph_tools>)
 
 # On Arm, g++ would hoist a register tile's loads until its sums no longer fit in the registers.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

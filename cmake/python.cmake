@@ -10,6 +10,7 @@ file(GLOB RUSH_BINDING_SOURCES CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${RUSH_BINDING_SOURCES})
 target_link_libraries(_C PRIVATE rush rush_options)
 target_precompile_headers(_C PRIVATE <bindings/python.h>)
+set_source_files_properties(src/bindings/graph_editing.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
 
 install(TARGETS _C rush LIBRARY DESTINATION rushlight COMPONENT python)

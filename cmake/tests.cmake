@@ -13,4 +13,5 @@ set_tests_properties(fit_line PROPERTIES PASS_REGULAR_EXPRESSION "y = 3.00 x -2.
 target_link_libraries(run_model PRIVATE rush_options)
 add_test(NAME run_model COMMAND run_model ${PROJECT_SOURCE_DIR}/tests/data/network-v1.rush 1 2)
 set_tests_properties(run_model PROPERTIES PASS_REGULAR_EXPRESSION "sizes .1, 2.: 1.5 1.75\n4 threads agree")
-target_compile_definitions(rush_tests PRIVATE RUSH_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+set_source_files_properties(tests/cpp/model_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS RUSH_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")

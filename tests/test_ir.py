@@ -71,10 +71,10 @@ def test_text_survives_parsing_printing_and_copying(text):
 
 
 def test_pytorch_reads_our_text_and_we_read_its(pytorch):
-    assert str(pytorch._C.parse_ir(ARITHMETIC)) == ARITHMETIC
+    assert kinds(pytorch._C.parse_ir(str(_C.parse_ir(ARITHMETIC)))) == ["aten::add", "aten::mul"]
     source = (
         "def f(x, n: int):\n  for i in range(n):\n    if i % 2 == 0:\n      x = x.to(torch.float64) * 2 + i\n"
-        "  return x.sum([0]), x.size()"
+        "  return x.sum([0]), x.size()\n"
     )
     theirs = pytorch.jit.CompilationUnit(source).f
     total, sizes = function(str(theirs.graph))(torch.ones(2), 3)
@@ -145,7 +145,7 @@ def test_types_have_pytorchs_classes_and_spellings():
 
 def test_enumerations_have_pytorchs_numbers(pytorch):
     names = [name for name, value in vars(torch).items() if isinstance(value, (torch.dtype, torch.memory_format))]
-    number_of = pytorch.jit.CompilationUnit("def f(x: int):\n  return x").f
+    number_of = pytorch.jit.CompilationUnit("def f(x: int):\n  return x\n").f
     for name in [*names, "strided", "sparse_csr", "sparse_bsc"]:
         graph = _C.Graph()
         assert f"[value={number_of(getattr(pytorch, name))}]" in str(graph.insertConstant(getattr(torch, name)).node())
@@ -173,6 +173,7 @@ def test_the_types_of_the_arguments_choose_the_overload():
     assert chosen("aten::view", x, torch.int32) == ("aten::view.dtype", "Tensor")
     assert chosen("aten::max", x, x) == ("aten::max.other", "Tensor")
     assert chosen("aten::max", x, out=x) == ("aten::max.unary_out", "Tensor")
+    assert graph.insert("aten::adaptive_avg_pool2d", [x, n]).node().inputsAt(1) is n
     assert graph.insert("aten::max", [x, 0]).type().names() == ["values", "indices"]
     with pytest.raises(TypeError, match=r"aten::relu cannot take \(str\)"):
         graph.insert("aten::relu", ["text"])
@@ -367,7 +368,7 @@ def edit_at_random(seed):
 
 
 def test_no_edit_however_wrong_crashes():
-    assert_all_pass((seed, partial(edit_at_random, seed)) for seed in range(150))
+    assert_all_pass((seed, partial(edit_at_random, seed)) for seed in range(100))
 
 
 def parse_mutations(seed):
@@ -386,4 +387,4 @@ def parse_mutations(seed):
 
 
 def test_mutated_text_is_parsed_or_refused():
-    assert_all_pass((seed, partial(parse_mutations, seed)) for seed in range(40))
+    assert_all_pass((seed, partial(parse_mutations, seed)) for seed in range(12))

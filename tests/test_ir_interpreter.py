@@ -1,5 +1,6 @@
 """Running graphs."""
 
+import builtins
 import itertools
 import math
 import operator
@@ -28,7 +29,7 @@ def outcome(action, *args):
         return next(
             cls
             for cls in type(error).__mro__
-            if cls is getattr(__import__("builtins"), cls.__name__, None) and cls is not RuntimeError
+            if cls is getattr(builtins, cls.__name__, None) and cls is not RuntimeError
         )
     return OverflowError if type(result) is int and not -(2**63) <= result < 2**63 else repr(result)
 
@@ -352,3 +353,12 @@ def test_threads_share_a_function():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda x: run(model, x, 3), inputs))
     torch.testing.assert_close(results, [run(model, x, 3) for x in inputs], rtol=0, atol=0)
+
+
+def test_a_call_is_deferred_as_a_compiled_one_is():
+    f = built(
+        ["Tensor"], lambda g, x: g.insert("aten::tanh", [g.insert("aten::add", [g.insert("aten::mul", [x, x]), 1])])
+    )
+    x = torch.rand(1 << 17)
+    assert torch.compiler.explain(f, x) == torch.compiler.explain(lambda x: (x * x + 1).tanh(), x)
+    assert torch.equal(f(x), (x * x + 1).tanh())

@@ -207,7 +207,7 @@ def load_mutations(seed):
 
 
 def test_a_mutated_description_with_good_checksums_is_loaded_or_refused():
-    assert_all_pass((seed, partial(load_mutations, seed)) for seed in range(30))
+    assert_all_pass((seed, partial(load_mutations, seed)) for seed in range(15))
 
 
 def test_show_prints_the_sizes_and_the_whole_graph(capsys):

@@ -2,6 +2,7 @@
 #include "bindings/callbacks.h"
 #include "bindings/graphs.h"
 #include "rush/graph/builtins.h"
+#include "rush/graph/checksum.h"
 #include "rush/graph/model_file.h"
 #include "rush/graph/passes.h"
 

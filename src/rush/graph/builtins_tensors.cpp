@@ -145,6 +145,8 @@ constexpr Builtin kBuiltins[] = {
 
     {"prim::tolist", "(Tensor self) -> Any", to_list},
     {"aten::ScalarImplicit", "(Tensor self) -> Scalar", [](const Inputs& in) -> Datum { return in[0].to_scalar(); }},
+    {"aten::IntImplicit", kInt, [](const Inputs& in) -> Datum { return in[0].to_int(); }},
+    {"aten::FloatImplicit", "(Tensor self) -> float", [](const Inputs& in) -> Datum { return in[0].to_double(); }},
     {"prim::NumToTensor", "(Scalar number) -> Tensor", number_to_tensor},
     {"aten::tensor", "(Any data, ScalarType? dtype=None, Device? device=None, bool requires_grad=False) -> Tensor",
      make_tensor},

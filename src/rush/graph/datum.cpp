@@ -77,9 +77,9 @@ Datum::Datum(const Scalar& number) : Datum() {
 }
 
 Datum::Datum(std::string text) : Datum(Tag::String, new Box<std::string>(std::move(text))) {}
-Datum::Datum(DType dtype) : bits_(kDTypeCodes[static_cast<int>(dtype)]), tag_(Tag::DType) {}
-Datum::Datum(LayoutKind layout) : bits_(kLayoutCodes[static_cast<int>(layout)]), tag_(Tag::Layout) {}
-Datum::Datum(MemoryFormat format) : bits_(kMemoryFormatCodes[static_cast<int>(format)]), tag_(Tag::MemoryFormat) {}
+Datum::Datum(DType dtype) : integer_(kDTypeCodes[static_cast<int>(dtype)]), tag_(Tag::DType) {}
+Datum::Datum(LayoutKind layout) : integer_(kLayoutCodes[static_cast<int>(layout)]), tag_(Tag::Layout) {}
+Datum::Datum(MemoryFormat format) : integer_(kMemoryFormatCodes[static_cast<int>(format)]), tag_(Tag::MemoryFormat) {}
 Datum::Datum(Ref<Dict> dict) : Datum(Tag::Dict, dict.leak()) {}
 Datum::Datum(Ref<Object> object) : Datum(Tag::Object, object.leak()) {}
 Datum::Datum(Ref<Function> function) : Datum(Tag::Function, function.leak()) {}
@@ -143,8 +143,8 @@ Boxed& Datum::boxed(Tag tag, const char* expected) const {
 }
 
 Scalar Datum::to_scalar() const {
-  if (tag_ == Tag::Bool) return bits_ != 0;
-  if (is_int()) return bits_;
+  if (tag_ == Tag::Bool) return integer_ != 0;
+  if (is_int()) return integer_;
   if (tag_ == Tag::Float) return real_;
   if (tag_ == Tag::Tensor) return item(tensor_);
   return static_cast<const Box<Scalar>&>(boxed(Tag::Complex, "number")).value;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,12 +78,12 @@ class Datum {
     Type,  // Only as a node's attribute.
   };
 
-  Datum() : bits_(0) {}
+  Datum() : integer_(0) {}
   template <std::integral T>
-  Datum(T value) : bits_(static_cast<int64_t>(value)), tag_(std::same_as<T, bool> ? Tag::Bool : Tag::Int) {}
+  Datum(T value) : integer_(static_cast<int64_t>(value)), tag_(std::same_as<T, bool> ? Tag::Bool : Tag::Int) {}
   Datum(double value) : real_(value), tag_(Tag::Float) {}
   /// An undefined tensor is None.
-  Datum(Tensor tensor) : bits_(0) {
+  Datum(Tensor tensor) : integer_(0) {
     if (!tensor.defined()) return;
     ::new (&tensor_) Tensor(std::move(tensor));
     tag_ = Tag::Tensor;
@@ -93,7 +94,7 @@ class Datum {
   Datum(DType dtype);
   Datum(LayoutKind layout);
   Datum(MemoryFormat format);
-  Datum(Device device) : bits_(0), tag_(Tag::Device) { device_ = device; }
+  Datum(Device device) : integer_(0), tag_(Tag::Device) { device_ = device; }
   Datum(Ref<Dict> dict);
   Datum(Ref<Object> object);
   Datum(Ref<Function> function);
@@ -104,12 +105,15 @@ class Datum {
   /// `type` matters only if it is that of a named tuple.
   static Datum tuple(Span<Datum> items = {}, const Type& type = {});
 
-  Datum(const Datum& other) : bits_(other.bits_), tag_(other.tag_) {
+  Datum(const Datum& other) : tag_(other.tag_) {
+    set_bits(other.bits());
     if (tag_ >= Tag::Tensor) retain(other);
   }
-  Datum(Datum&& other) noexcept : bits_(other.bits_), tag_(std::exchange(other.tag_, Tag::None)) {}
+  Datum(Datum&& other) noexcept : tag_(std::exchange(other.tag_, Tag::None)) { set_bits(other.bits()); }
   Datum& operator=(Datum other) noexcept {
-    std::swap(bits_, other.bits_);
+    const int64_t old_bits = bits();
+    set_bits(other.bits());
+    other.set_bits(old_bits);
     std::swap(tag_, other.tag_);
     return *this;
   }
@@ -126,14 +130,14 @@ class Datum {
   bool is_string() const { return tag_ == Tag::String; }
   bool is_sequence() const { return tag_ == Tag::List || tag_ == Tag::Tuple; }
   /// Python's `is`, where equal numbers are the same.
-  bool is(const Datum& other) const { return tag_ == other.tag_ && (is_none() || bits_ == other.bits_); }
+  bool is(const Datum& other) const { return tag_ == other.tag_ && (is_none() || bits() == other.bits()); }
   /// The tensor or box that is shared; null for the kinds that share nothing.
   const void* identity() const;
   /// As Python's messages name it: "int", "list".
   const char* kind_name() const;
 
   // These convert as an operator's arguments do: an int is a float too, and a tensor of one element a number.
-  int64_t to_int() const { return is_int() ? bits_ : converted_int(); }
+  int64_t to_int() const { return is_int() ? integer_ : converted_int(); }
   double to_double() const { return tag_ == Tag::Float ? real_ : to_scalar().to_double(); }
   Scalar to_scalar() const;
   DType to_dtype() const;
@@ -141,7 +145,7 @@ class Datum {
   MemoryFormat to_memory_format() const;
   Device to_device() const;
   /// Python's truth.
-  bool to_bool() const { return is_int() ? bits_ != 0 : converted_bool(); }
+  bool to_bool() const { return is_int() ? integer_ != 0 : converted_bool(); }
 
   const Tensor& tensor() const {
     if (tag_ != Tag::Tensor) reject("Tensor");
@@ -163,6 +167,13 @@ class Datum {
 
  private:
   Datum(Tag tag, Boxed* adopted) : boxed_(adopted), tag_(tag) {}
+  // Whichever member of the union is in use.
+  int64_t bits() const {
+    int64_t bits = 0;
+    std::memcpy(&bits, static_cast<const void*>(this), sizeof bits);
+    return bits;
+  }
+  void set_bits(int64_t bits) { std::memcpy(static_cast<void*>(this), &bits, sizeof bits); }
   void retain(const Datum& other);
   void release() noexcept;
   int64_t converted_int() const;
@@ -170,7 +181,7 @@ class Datum {
   Boxed& boxed(Tag tag, const char* expected) const;
 
   union {
-    int64_t bits_;
+    int64_t integer_;
     double real_;
     Device device_;
     Tensor tensor_;

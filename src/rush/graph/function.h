@@ -27,7 +27,8 @@ class Function final : public Boxed {
   const std::shared_ptr<Graph>& graph() const { return graph_; }
   Span<Argument> defaults() const { return defaults_; }
 
-  /// A call from outside any graph: checks the arguments against the parameters, and adds the defaults.
+  /// A call from outside any graph: checks the arguments against the parameters, adds the defaults, and runs
+  /// with deferred execution, which fuses the kernels and plans their memory.
   /// The result is None if the graph has no outputs, and a tuple if it has several.
   Datum call(Data arguments, Span<Argument> keywords = {}) const;
 

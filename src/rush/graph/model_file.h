@@ -37,7 +37,4 @@ void write_model(const SavedModel& model, FunctionRef<void(std::string_view byte
 SavedModel load_model(const std::string& path, const LoadOptions& options = {});
 SavedModel parse_model(std::string_view bytes, const LoadOptions& options = {});
 
-/// XXH64 with seed 0.
-uint64_t checksum(std::string_view bytes);
-
 }  // namespace rush::ir

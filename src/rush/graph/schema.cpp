@@ -116,7 +116,7 @@ class Match {
         cost += schema.is_variadic ? 0 : kImpossible;
         break;
       }
-      if (!is_complete && takes_separate_ints(i, types[i])) {
+      if (!is_complete && takes_separate_ints(i, types.first(positional_count).drop_first(i))) {
         gathered = sources[i] = i;
         for (const Type& item : types.first(positional_count).drop_first(i)) cost += cost_of(item, TypeKind::Int);
         break;
@@ -153,12 +153,13 @@ class Match {
   int64_t gathered = -1;  // The list parameter that takes all positional arguments from its own on, as in view(2, 3).
 
  private:
-  bool takes_separate_ints(int64_t position, const Type& given) const {
+  bool takes_separate_ints(int64_t position, Span<Type> given) const {
     const Span<Parameter> parameters = schema->parameters;
     if (schema->op == nullptr || schema->op->arguments[position].type != ArgumentType::IntList) return false;
+    if (given.size() == 1 && schema->op->arguments[position].list_size > 0) return false;  // That one fills the list.
     const bool is_last = position + 1 == parameters.size() || parameters[position + 1].is_keyword_only;
     const bool is_first = position == (parameters[0].name == "self" ? 1 : 0);
-    return is_first && is_last && (given.kind() == TypeKind::Int || given.kind() == TypeKind::Number);
+    return is_first && is_last && (given[0].kind() == TypeKind::Int || given[0].kind() == TypeKind::Number);
   }
 
   void pass(int64_t position, int64_t source, const Type& given) {
