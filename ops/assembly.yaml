@@ -8,6 +8,7 @@
   aliases: concat, concatenate
   shape: cat_shape
   cpu: cat_kernel
+  cuda: cat_kernel
   defers: true
   accepts: reversed, misaligned
   derivative:
@@ -139,6 +140,7 @@
   variants: function, method, inplace, out
   shape: matrices_like(self, "tril")
   cpu: tril_kernel
+  cuda: tril_kernel
   contiguous: self
   derivative:
     self: tril(grad, diagonal)
@@ -148,6 +150,7 @@
   variants: function, method, inplace, out
   shape: matrices_like(self, "triu")
   cpu: triu_kernel
+  cuda: triu_kernel
   contiguous: self
   derivative:
     self: triu(grad, diagonal)

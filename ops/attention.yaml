@@ -12,6 +12,7 @@
 - func: _scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, float dropout_p=0.0, bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor output, Tensor logsumexp)
   shape: blocked_attention_shape
   cpu: attention_kernel
+  cuda: attention_kernel
   defers: true
   dtypes: floating
   accepts: reversed, misaligned
@@ -23,6 +24,7 @@
   variants: none
   shape: blocked_attention_backward_shape
   cpu: attention_backward_kernel
+  cuda: attention_backward_kernel
   defers: true
   dtypes: floating
   accepts: reversed, misaligned

@@ -4,6 +4,7 @@
   doc: A plain or transposed convolution in one, two or three dimensions.
   shape: convolution_shape
   cpu: convolution_kernel
+  cuda: convolution_kernel
   defers: true
   dtypes: integer, floating
   contiguous: bias
@@ -22,6 +23,7 @@
   variants: none
   shape: sized_convolution_shape
   cpu: sized_convolution_kernel
+  cuda: sized_convolution_kernel
   defers: true
   dtypes: integer, floating
   contiguous: bias
@@ -31,6 +33,7 @@
   variants: none
   shape: convolution_weight_gradient_shape
   cpu: convolution_weight_gradient_kernel
+  cuda: convolution_weight_gradient_kernel
   defers: true
   dtypes: floating
   widen: true

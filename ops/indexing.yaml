@@ -14,6 +14,7 @@
   variants: none
   shape: index_shape
   cpu: index_kernel
+  cuda: index_kernel
   accepts: reversed
 
 - func: index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)
@@ -30,6 +31,7 @@
   variants: none
   check: check_index_put(self, indices, values)
   cpu: index_put_kernel
+  cuda: index_put_kernel
   accepts: reversed
 
 - func: index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
@@ -44,6 +46,7 @@
   variants: function, method, out
   shape: index_select_shape
   cpu: index_select_kernel
+  cuda: index_select_kernel
   accepts: reversed
   derivative:
     self: index_add_(new_zeros(grad, self.sizes()), dim, index, grad)
@@ -53,6 +56,7 @@
   variants: function, method, inplace, out
   check: check_index_add
   cpu: index_add_kernel
+  cuda: index_add_kernel
   updates: true
   derivative:
     self: grad
@@ -63,6 +67,7 @@
   variants: function, method, inplace, out
   check: check_index_reduce(self, dim, index, source, reduce)
   cpu: index_reduce_kernel
+  cuda: index_reduce_kernel, widen
   updates: true
   widen: true
   derivative:
@@ -73,6 +78,7 @@
   variants: function, method, inplace, out
   check: check_index_copy
   cpu: index_copy_kernel
+  cuda: index_copy_kernel
   updates: true
   derivative:
     self: index_fill(grad, dim, index, Scalar(0))
@@ -83,6 +89,7 @@
   variants: function, method, inplace
   check: check_index_fill_tensor
   cpu: index_fill_tensor_kernel
+  cuda: index_fill_tensor_kernel
   updates: true
   derivative:
     self: index_fill(grad, dim, index, Scalar(0))
@@ -92,6 +99,7 @@
   variants: function, method, inplace
   check: check_index_fill
   cpu: index_fill_kernel
+  cuda: index_fill_kernel
   updates: true
   derivative:
     self: index_fill(grad, dim, index, Scalar(0))
@@ -103,6 +111,7 @@
   variants: function, method, out
   shape: gather_shape
   cpu: gather_kernel
+  cuda: gather_kernel
   accepts: reversed
   derivative:
     self: scatter_add_(new_zeros(grad, self.sizes()), dim, index, grad)
@@ -117,6 +126,7 @@
   variants: function, method, inplace, out
   check: check_scatter
   cpu: scatter_kernel
+  cuda: scatter_kernel
   updates: true
   derivative:
     self: scatter(grad, dim, index, Scalar(0))
@@ -126,6 +136,7 @@
   variants: function, method, inplace, out
   check: check_scatter_value
   cpu: scatter_value_kernel
+  cuda: scatter_value_kernel
   updates: true
   derivative:
     self: scatter(grad, dim, index, Scalar(0))
@@ -134,12 +145,14 @@
   variants: function, method, inplace, out
   check: check_scatter_combine
   cpu: scatter_combine_kernel
+  cuda: scatter_combine_kernel
   updates: true
 
 - func: scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, str reduce) -> Tensor
   variants: function, method, inplace, out
   check: check_scatter_combine_value
   cpu: scatter_combine_value_kernel
+  cuda: scatter_combine_value_kernel
   updates: true
   derivative:
     self: 'reduce == "add" ? grad : scatter(grad, dim, index, value.conj(), reduce)'
@@ -149,6 +162,7 @@
   variants: function, method, inplace, out
   check: check_scatter
   cpu: scatter_add_kernel
+  cuda: scatter_add_kernel
   updates: true
   derivative:
     self: grad
@@ -159,6 +173,7 @@
   variants: function, method, inplace, out
   check: check_scatter_reduce(self, dim, index, src, reduce)
   cpu: scatter_reduce_kernel
+  cuda: scatter_reduce_kernel, widen
   updates: true
   widen: true
   derivative:
@@ -171,6 +186,7 @@
   variants: function, method, out
   shape: take_shape
   cpu: take_kernel
+  cuda: take_kernel
   accepts: reversed
   derivative:
     self: put_(new_zeros(grad, self.sizes()), index, grad, true)
@@ -180,6 +196,7 @@
   variants: function, method, inplace
   check: check_put(self, index, source)
   cpu: put_kernel
+  cuda: put_kernel
   updates: true
   contiguous: source
   derivative:
@@ -193,6 +210,7 @@
   variants: function, method, out
   check: check_masked_select
   cpu: masked_select_kernel
+  cuda: masked_select_kernel
   derivative:
     self: masked_scatter_(new_zeros(grad, broadcast_sizes(self.sizes(), mask.sizes())), mask, grad)
 
@@ -201,6 +219,7 @@
   variants: method
   check: check_masked_scatter
   cpu: masked_scatter_kernel
+  cuda: masked_scatter_kernel
   contiguous: self, source
   derivative:
     self: masked_fill(grad, mask, Scalar(0))
@@ -215,6 +234,7 @@
   doc: The index of each element that is not zero, as a row.
   variants: function, method, out
   cpu: nonzero_kernel
+  cuda: nonzero_kernel
   accepts: reversed
 
 - func: nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor
@@ -240,6 +260,7 @@
   doc: Each element or slice, repeated in its place.
   check: check_repeats(repeats)
   cpu: repeat_positions_kernel
+  cuda: repeat_positions_kernel
   contiguous: repeats
 
 - func: repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? output_size=None) -> Tensor
@@ -265,6 +286,7 @@
   doc: The rows of `weight` that `indices` name.
   shape: embedding_shape
   cpu: embedding_kernel
+  cuda: embedding_kernel
   derivative:
     weight: embedding_backward(grad, indices, weight.size(0), padding_idx, scale_grad_by_freq, sparse)
 

@@ -4,6 +4,7 @@
   variants: none
   shape: nll_loss_shape
   cpu: nll_loss_kernel
+  cuda: nll_loss_kernel
   dtypes: floating
   contiguous: all
   differentiable: output
@@ -16,6 +17,7 @@
   variants: none
   shape: nll_loss_backward_shape
   cpu: nll_loss_backward_kernel
+  cuda: nll_loss_backward_kernel
   dtypes: floating
   contiguous: grad_output, target, weight
   derivative:

@@ -5,6 +5,7 @@
   variants: function, method, out
   shape: mm_shape
   cpu: matmul_kernel
+  cuda: matmul_kernel
   defers: true
   accepts: reversed, misaligned
   derivative:
@@ -16,6 +17,7 @@
   variants: function, method, inplace, out
   shape: addmm_shape
   cpu: add_matmul_kernel
+  cuda: add_matmul_kernel
   defers: true
   accepts: reversed, misaligned
   derivative:
@@ -28,6 +30,7 @@
   variants: function, method, out
   shape: bmm_shape
   cpu: matmul_kernel
+  cuda: matmul_kernel
   defers: true
   accepts: reversed, misaligned
   derivative:
@@ -39,6 +42,7 @@
   variants: function, method, inplace, out
   shape: baddbmm_shape
   cpu: add_matmul_kernel
+  cuda: add_matmul_kernel
   defers: true
   accepts: reversed, misaligned
   derivative:
@@ -56,6 +60,7 @@
   variants: function, method, out
   shape: mv_shape
   cpu: matmul_kernel
+  cuda: matmul_kernel
   accepts: reversed, misaligned
   derivative:
     self: left_factor_gradient(grad, self.info(), vec)
@@ -66,6 +71,7 @@
   variants: function, method, inplace, out
   shape: addmv_shape
   cpu: add_matmul_kernel
+  cuda: add_matmul_kernel
   accepts: reversed, misaligned
   derivative:
     self: times_coefficient(grad, beta)
@@ -77,6 +83,7 @@
   variants: function, method, out
   shape: dot_shape
   cpu: matmul_kernel
+  cuda: matmul_kernel
   accepts: reversed, misaligned
   derivative:
     self: grad * conj(tensor)
@@ -98,6 +105,7 @@
   variants: none
   shape: matmul_shape
   cpu: matmul_kernel
+  cuda: matmul_kernel
   defers: true
   accepts: reversed, misaligned
   node: UnsafeViewBackward0
@@ -116,6 +124,7 @@
   variants: none
   shape: linear_shape
   cpu: linear_kernel
+  cuda: linear_kernel
   defers: true
   accepts: reversed, misaligned
   node: >

@@ -10,6 +10,7 @@
   variants: function, out
   shape: softmax_shape
   cpu: softmax_kernel
+  cuda: softmax_kernel
   defers: true
   dtypes: floating
   contiguous: self
@@ -20,6 +21,7 @@
 - func: _safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
   shape: safe_softmax_shape
   cpu: safe_softmax_kernel
+  cuda: safe_softmax_kernel
   defers: true
   contiguous: self
   widen: true
@@ -31,6 +33,7 @@
   out: out(grad_input)
   shape: softmax_backward_shape
   cpu: softmax_backward_kernel
+  cuda: softmax_backward_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -49,6 +52,7 @@
   variants: function, out
   shape: softmax_shape
   cpu: log_softmax_kernel
+  cuda: log_softmax_kernel
   defers: true
   dtypes: floating
   contiguous: self
@@ -60,6 +64,7 @@
   variants: function, out
   shape: softmax_backward_shape
   cpu: log_softmax_backward_kernel
+  cuda: log_softmax_backward_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -76,6 +81,7 @@
   doc: Like `layer_norm`, and also returns the means and inverse deviations.
   shape: layer_norm_shapes
   cpu: layer_norm_kernel
+  cuda: layer_norm_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -88,6 +94,7 @@
   variants: none
   shape: layer_norm_backward_shapes
   cpu: layer_norm_backward_kernel
+  cuda: layer_norm_backward_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -100,6 +107,7 @@
 - func: _fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps) -> (Tensor, Tensor)
   shape: rms_norm_shapes
   cpu: rms_norm_kernel
+  cuda: rms_norm_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -112,6 +120,7 @@
   variants: none
   shape: rms_norm_backward_shapes
   cpu: rms_norm_backward_kernel
+  cuda: rms_norm_backward_kernel
   defers: true
   dtypes: floating
   contiguous: all
@@ -127,6 +136,7 @@
   out: out(out, save_mean, save_invstd)
   shape: batch_norm_shapes
   cpu: batch_norm_kernel
+  cuda: batch_norm_kernel
   defers: true
   dtypes: floating
   contiguous: weight, bias, running_mean, running_var
@@ -140,6 +150,7 @@
   variants: none
   shape: batch_norm_backward_shapes
   cpu: batch_norm_backward_kernel
+  cuda: batch_norm_backward_kernel
   defers: true
   dtypes: floating
   contiguous: weight, running_mean, running_var, save_mean, save_invstd
@@ -172,6 +183,7 @@
   doc: Like `group_norm`, and also returns the means and inverse deviations.
   shape: group_norm_shapes
   cpu: group_norm_kernel
+  cuda: group_norm_kernel
   defers: true
   dtypes: floating
   contiguous: weight, bias
@@ -183,6 +195,7 @@
   variants: none
   shape: group_norm_backward_shapes
   cpu: group_norm_backward_kernel
+  cuda: group_norm_backward_kernel
   defers: true
   dtypes: floating
   contiguous: mean, rstd, weight

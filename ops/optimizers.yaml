@@ -6,6 +6,7 @@
   python_module: nn
   check: check_adam_step(self, grad, exp_avg, exp_avg_sq, max_exp_avg_sq)
   cpu: adam_step_kernel
+  cuda: adam_step_kernel
   dtypes: floating
   contiguous: all
   widen: true
@@ -15,6 +16,7 @@
   python_module: nn
   check: check_sgd_step(self, grad, velocity)
   cpu: sgd_step_kernel
+  cuda: sgd_step_kernel
   dtypes: floating
   contiguous: all
   widen: true

@@ -6,6 +6,7 @@
   variants: none
   shape: max_pool_shape
   cpu: max_pool_kernel
+  cuda: max_pool_kernel
   defers: true
   dtypes: integer, floating
   widen: true
@@ -15,6 +16,7 @@
   variants: none
   shape: scatter_planes_shape
   cpu: scatter_planes_kernel
+  cuda: scatter_planes_kernel
   dtypes: floating
   widen: true
 
@@ -23,6 +25,7 @@
   variants: none
   shape: avg_pool_shape
   cpu: avg_pool_kernel
+  cuda: avg_pool_kernel
   defers: true
   widen: true
 

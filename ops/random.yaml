@@ -226,12 +226,14 @@
   variants: function, out
   shape: randperm_shape
   cpu: randperm_kernel
+  cuda: randperm_kernel
 
 - func: multinomial(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None) -> Tensor
   doc: Indices drawn in proportion to the weights in each row.
   variants: function, method, out
   shape: multinomial_shape
   cpu: multinomial_kernel
+  cuda: multinomial_kernel
 
 - func: poisson(Tensor self, Generator? generator=None) -> Tensor
   doc: A count drawn from the Poisson distribution of each rate.

@@ -12,6 +12,7 @@
   out: IntList_out
   shape: sum_shape
   cpu: sum_kernel
+  cuda: sum_kernel
   defers: true
   dtypes: bool, integer, floating, complex
   derivative:
@@ -22,6 +23,7 @@
   variants: function, method, out
   shape: nansum_shape
   cpu: nansum_kernel
+  cuda: nansum_kernel
   derivative:
     self: masked_fill(sum_backward(grad, self.sizes(), dim), isnan(self), 0)
 
@@ -38,6 +40,7 @@
   out: out
   shape: mean_shape
   cpu: mean_kernel
+  cuda: mean_kernel
   defers: true
   derivative:
     self: mean_backward(grad, self.sizes(), dim)
@@ -52,6 +55,7 @@
   variants: function, method
   shape: TensorSpec(IntSpan(), accumulation_dtype(self.dtype(), dtype))
   cpu: prod_kernel
+  cuda: prod_kernel
   derivative:
     self: view(prod_backward(grad, reshape(self, {self.numel()}), result, 0), self.sizes())
 
@@ -60,6 +64,7 @@
   out: int_out
   shape: impl::sum_shape(self, {dim}, keepdim, dtype)
   cpu: prod_dim_kernel
+  cuda: prod_dim_kernel
   derivative:
     self: prod_backward(grad, self, result, dim)
 
@@ -68,6 +73,7 @@
   variants: function, method, out
   shape: impl::bound_shape("amax", self, dim, keepdim)
   cpu: amax_kernel
+  cuda: amax_kernel
   defers: true
   dtypes: bool, integer, floating
   derivative:
@@ -78,6 +84,7 @@
   variants: function, method, out
   shape: impl::bound_shape("amin", self, dim, keepdim)
   cpu: amin_kernel
+  cuda: amin_kernel
   defers: true
   dtypes: bool, integer, floating
   derivative:
@@ -94,6 +101,7 @@
   out: dim_max(max, max_values)
   shape: impl::extreme_shapes("max", self, dim, keepdim)
   cpu: max_dim_kernel
+  cuda: max_dim_kernel
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
 
@@ -116,6 +124,7 @@
   out: dim_min(min, min_indices)
   shape: impl::extreme_shapes("min", self, dim, keepdim)
   cpu: min_dim_kernel
+  cuda: min_dim_kernel
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
 
@@ -137,12 +146,14 @@
   variants: function, method, out
   shape: impl::index_shape("argmax", self, dim, keepdim)
   cpu: argmax_kernel
+  cuda: argmax_kernel
 
 - func: argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
   doc: The index of the first smallest element, overall or along `dim`.
   variants: function, method, out
   shape: impl::index_shape("argmin", self, dim, keepdim)
   cpu: argmin_kernel
+  cuda: argmin_kernel
 
 - func: all(Tensor self) -> Tensor
   doc: Whether no element is zero, overall or over `dim`.
@@ -159,6 +170,7 @@
   variants: function, method, out
   shape: truth_shape
   cpu: all_kernel
+  cuda: all_kernel
 
 - func: any(Tensor self) -> Tensor
   doc: Whether some element is not zero, overall or over `dim`.
@@ -175,6 +187,7 @@
   variants: function, method, out
   shape: truth_shape
   cpu: any_kernel
+  cuda: any_kernel
 
 - func: count_nonzero(Tensor self, int? dim=None) -> Tensor
   doc: How many elements are not zero, overall or over `dim`.
@@ -185,6 +198,7 @@
   variants: function, method
   shape: impl::sum_shape(self, dim, false, DType::Int64)
   cpu: count_nonzero_kernel
+  cuda: count_nonzero_kernel
 
 # The overloads with `unbiased` come first, or var(False) would name a dimension.
 - func: var(Tensor self, bool unbiased=True) -> Tensor
@@ -201,6 +215,7 @@
   variants: function, method, out
   shape: impl::spread_shapes("var", self, dim, correction, keepdim)[0]
   cpu: var_kernel
+  cuda: var_kernel
   defers: true
   derivative:
     self: var_backward(grad, Tensor(), self, dim, correction)
@@ -215,6 +230,7 @@
 - func: var_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
   shape: impl::spread_shapes("var_mean", self, dim, correction, keepdim)
   cpu: var_mean_kernel
+  cuda: var_mean_kernel
   defers: true
   derivative:
     self: var_backward(grad0, grad1, self, dim, correction)
@@ -233,6 +249,7 @@
   variants: function, method, out
   shape: impl::spread_shapes("std", self, dim, correction, keepdim)[0]
   cpu: std_kernel
+  cuda: std_kernel
   derivative:
     self: std_backward(grad, Tensor(), self, result, dim, correction)
 
@@ -246,6 +263,7 @@
 - func: std_mean.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> (Tensor, Tensor)
   shape: impl::spread_shapes("std_mean", self, dim, correction, keepdim)
   cpu: std_mean_kernel
+  cuda: std_mean_kernel
   derivative:
     self: std_backward(grad0, grad1, self, result0, dim, correction)
 
@@ -264,6 +282,7 @@
   python_module: linalg
   shape: vector_norm_shape
   cpu: vector_norm_kernel
+  cuda: vector_norm_kernel
   defers: true
   derivative:
     self: norm_backward(grad, self, result, ord.to_double(), dim)
@@ -322,6 +341,7 @@
   variants: function, method, out
   shape: hash_shape
   cpu: hash_kernel
+  cuda: hash_kernel
   dtypes: bool, integer, floating
 
 - func: equal(Tensor self, Tensor other) -> bool

@@ -6,6 +6,7 @@
   variants: none
   shape: resample_shape
   cpu: resample_kernel
+  cuda: resample_kernel
   defers: true
   widen: true
 

@@ -5,6 +5,7 @@
   variants: function, method, inplace, out
   shape: accumulation_shape
   cpu: cumsum_kernel
+  cuda: cumsum_kernel
   derivative:
     self: reverse_cumsum(grad, dim)
 
@@ -13,6 +14,7 @@
   variants: function, method, inplace, out
   shape: accumulation_shape
   cpu: cumprod_kernel
+  cuda: cumprod_kernel
   derivative:
     self: cumprod_backward(grad, self, result, dim)
 
@@ -21,6 +23,7 @@
   variants: function, method, out
   shape: running_extreme_shapes
   cpu: cummax_kernel
+  cuda: cummax_kernel
   dtypes: bool, integer, floating
   derivative:
     self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
@@ -30,6 +33,7 @@
   variants: function, method, out
   shape: running_extreme_shapes
   cpu: cummin_kernel
+  cuda: cummin_kernel
   dtypes: bool, integer, floating
   derivative:
     self: scatter_add(zeros(grad.sizes(), grad.options()), dim, indices, grad)
@@ -39,6 +43,7 @@
   variants: function, method, out
   shape: impl::accumulation_shape(self, dim, std::nullopt)
   cpu: logcumsumexp_kernel
+  cuda: logcumsumexp_kernel
   dtypes: floating, complex
   derivative:
     self: logcumsumexp_backward(grad, self, result, dim)

@@ -6,6 +6,7 @@
   out: values_stable
   shape: sort_shape
   cpu: sort_kernel
+  cuda: sort_kernel
   accepts: reversed
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), true)
@@ -35,6 +36,7 @@
   out: values
   shape: topk_shape
   cpu: topk_kernel
+  cuda: topk_kernel
   accepts: reversed
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), true)
@@ -51,6 +53,7 @@
   out: values
   shape: kthvalue_shape
   cpu: kthvalue_kernel
+  cuda: kthvalue_kernel
   dtypes: integer, floating
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
@@ -67,6 +70,7 @@
   out: dim_values
   shape: chosen_element_shape
   cpu: median_kernel
+  cuda: median_kernel
   dtypes: integer, floating
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
@@ -83,6 +87,7 @@
   out: dim_values
   shape: chosen_element_shape
   cpu: nanmedian_kernel
+  cuda: nanmedian_kernel
   dtypes: integer, floating
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
@@ -93,6 +98,7 @@
   out: values
   shape: chosen_element_shape
   cpu: mode_kernel
+  cuda: mode_kernel
   dtypes: bool, integer, floating
   derivative:
     self: value_selecting_reduction_backward(grad, dim, indices, self.sizes(), keepdim)
@@ -123,6 +129,7 @@
   out: Tensor_out
   shape: searchsorted_shape
   cpu: searchsorted_kernel
+  cuda: searchsorted_kernel
   contiguous: all
 
 - func: searchsorted.Scalar(Tensor sorted_sequence, Scalar self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None) -> Tensor
@@ -143,6 +150,7 @@
   variants: function, out
   shape: isin_shape
   cpu: isin_kernel
+  cuda: isin_kernel
   contiguous: all
 
 - func: isin.Tensor_Scalar(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False) -> Tensor
@@ -158,6 +166,7 @@
 - func: _group_rows(Tensor self, bool consecutive, bool return_inverse) -> (Tensor, Tensor, Tensor)
   variants: none
   cpu: group_rows_kernel
+  cuda: group_rows_kernel
   dtypes: bool, integer, floating
 
 - func: _unique2(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)
@@ -178,6 +187,7 @@
   variants: function, method
   check: check_bincount
   cpu: bincount_kernel
+  cuda: bincount_kernel
   dtypes: integer
   contiguous: self
 

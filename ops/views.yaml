@@ -293,6 +293,7 @@
   variants: none
   shape: add_strided_shape
   cpu: add_strided_kernel
+  cuda: add_strided_kernel
   dtypes: floating, complex
   widen: true
   derivative:

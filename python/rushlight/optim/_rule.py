@@ -33,7 +33,8 @@ def zeros(param: Tensor, *names: str) -> State:
 
 def has_kernel(param: Tensor, grad: Tensor, options: Options) -> bool:
     """Whether a one-pass kernel can take this step without copies. Subclasses and modes know only aten's operators."""
-    plain = param.is_cpu and param.is_contiguous() and param.is_floating_point() and not options.differentiable
+    has_device = param.is_cpu or param.is_cuda
+    plain = has_device and param.is_contiguous() and param.is_floating_point() and not options.differentiable
     return plain and not torch._C._is_seen_by_python(param, grad)
 
 

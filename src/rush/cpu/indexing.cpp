@@ -116,11 +116,6 @@ Selection select_indexed(const Tensor& self, TensorSpan indices, const IndexPlan
   return selection;
 }
 
-/// The corner of `src` that a scatter reads.
-Tensor corner(const Tensor& src, const Tensor& index) {
-  return src.dim() == 0 ? src : src.alias({sizes_as_vector(index), src.strides(), src.storage_offset()});
-}
-
 void put_selection(const Selection& selection, const Tensor& indexed, const Tensor& values, bool accumulate) {
   if (accumulate) return combine_selection(selection, indexed, values, Combine::Sum);
   write_selection(selection, indexed, values);
@@ -221,7 +216,7 @@ void gather_kernel(const Tensor& self, int64_t dim, const Tensor& index, bool /*
 }
 
 void scatter_kernel(const Tensor& /*self*/, int64_t dim, const Tensor& index, const Tensor& src, const Tensor& out) {
-  if (index.numel() > 0) write_selection(select_along(out, dim, index), out, corner(src, index));
+  if (index.numel() > 0) write_selection(select_along(out, dim, index), out, scattered_corner(src, index));
 }
 
 void scatter_value_kernel(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value,
@@ -232,7 +227,7 @@ void scatter_value_kernel(const Tensor& self, int64_t dim, const Tensor& index, 
 void scatter_combine_kernel(const Tensor& /*self*/, int64_t dim, const Tensor& index, const Tensor& src,
                             std::string_view reduce, const Tensor& out) {
   if (index.numel() == 0) return;
-  combine_selection(select_along(out, dim, index), out, corner(src, index), parse_scatter_combine(reduce));
+  combine_selection(select_along(out, dim, index), out, scattered_corner(src, index), parse_scatter_combine(reduce));
 }
 
 void scatter_combine_value_kernel(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value,
@@ -248,7 +243,7 @@ void scatter_reduce_kernel(const Tensor& /*self*/, int64_t dim, const Tensor& in
                            std::string_view reduce, bool include_self, const Tensor& out) {
   if (index.numel() == 0) return;
   const auto select = [&](const Tensor& target) { return select_along(target, dim, index); };
-  reduce_into(out, select, corner(src, index), reduce, include_self);
+  reduce_into(out, select, scattered_corner(src, index), reduce, include_self);
 }
 
 void take_kernel(const Tensor& self, const Tensor& index, const Tensor& out) {

@@ -9,7 +9,7 @@
 #include "rush/api/copies.h"
 #include "rush/api/unary.h"
 #include "rush/cpu/separable.h"
-#include "rush/ops/gradients/resampling.h"
+#include "rush/ops/resizing.h"
 
 namespace rush::cpu {
 namespace {
@@ -23,36 +23,17 @@ double cubic(double distance, double a) {
 
 double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
 
-double smoothing_radius(Interpolation filter) {
-  return filter == Interpolation::AntialiasedLinear ? 1 : filter == Interpolation::AntialiasedCubic ? 2 : 3;
-}
-
 double smoothing_weight(Interpolation filter, double distance) {
   if (std::abs(distance) >= smoothing_radius(filter)) return 0;
   if (filter == Interpolation::AntialiasedLinear) return 1 - std::abs(distance);
   return filter == Interpolation::AntialiasedCubic ? cubic(distance, -0.5) : sinc(distance) * sinc(distance / 3);
 }
 
-struct Resizing {
-  int64_t inputs;
-  int64_t outputs;
-  double scale;  // Outputs for each input, or zero.
-  Interpolation filter;
-  bool align_corners;
-};
-
 /// Positions are rounded to T, because they are in PyTorch: that decides which element is the nearest.
 template <class T>
 class Sampler {
  public:
-  explicit Sampler(const Resizing& axis) : axis_(axis) {
-    if (axis.align_corners) {
-      step_ = axis.outputs > 1 ? static_cast<T>(axis.inputs - 1) / static_cast<T>(axis.outputs - 1) : 0;
-    } else {
-      step_ =
-          axis.scale > 0 ? static_cast<T>(1 / axis.scale) : static_cast<T>(axis.inputs) / static_cast<T>(axis.outputs);
-    }
-  }
+  explicit Sampler(const Resizing& axis) : axis_(axis), step_(axis.step<T>()) {}
 
   AxisMap make_map() const {
     AxisMap map{.input_size = axis_.inputs};
@@ -113,14 +94,7 @@ class Sampler {
 };
 
 AxisMap make_map(Resizing axis, int64_t rank, DType dtype) {
-  const bool is_same_size = axis.outputs == axis.inputs;
-  // Where the sizes alone suggest a copy or a doubling, PyTorch overlooks a fractional scale in these cases.
-  if (axis.filter == Interpolation::Nearest) {
-    if (rank > 1 && (is_same_size || axis.outputs == 2 * axis.inputs)) axis.scale = 0;
-  } else if (is_same_size && axis.filter != Interpolation::NearestExact &&
-             (axis.filter != Interpolation::Cubic || dtype == DType::UInt8)) {
-    axis = {axis.inputs, axis.outputs, 0, Interpolation::Nearest, false};
-  }
+  axis = axis.simplified(rank, dtype);
   const bool is_single = dtype == DType::Float32 || axis.filter <= Interpolation::NearestExact;
   return is_single ? Sampler<float>(axis).make_map() : Sampler<double>(axis).make_map();
 }

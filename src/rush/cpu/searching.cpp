@@ -12,7 +12,7 @@
 #include "rush/cpu/ordering.h"
 #include "rush/cpu/parallel.h"
 #include "rush/impl/sorting.h"
-#include "rush/ops/promotion.h"
+#include "rush/ops/ordering.h"
 
 namespace rush::cpu {
 namespace {
@@ -83,18 +83,6 @@ void count_in_bins(const T* values, int64_t count, T low, T high, int64_t bins, 
     const T bin = (values[i] - low) * static_cast<T>(bins) / (high - low);
     ++counts[bin < static_cast<T>(bins) ? std::min(static_cast<int64_t>(bin), bins - 1) : bins - 1];
   }
-}
-
-/// The common dtype, or a wider one where that would wrap a single number around.
-DType comparing_dtype(const Tensor& a, const Tensor& b) {
-  const DType common = common_dtype(a, b);
-  const auto wraps = [&](const Tensor& x) {
-    if (x.dim() > 0 || !is_integer(common)) return false;
-    const Scalar number = Scalar::load(x.data(), x.dtype());
-    return !number.fits(common) || (number.real() < 0 && !traits(common).is_signed);
-  };
-  if (!wraps(a) && !wraps(b)) return common;
-  return a.dtype() == DType::UInt64 || b.dtype() == DType::UInt64 ? DType::Float64 : DType::Int64;
 }
 
 }  // namespace

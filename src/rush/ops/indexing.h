@@ -35,4 +35,9 @@ inline Tensor alias_as_vector(const Tensor& tensor) {
   return tensor.dim() > 0 ? tensor : tensor.alias({{1}, {1}, tensor.storage_offset()});
 }
 
+/// The corner of `src` that a scatter reads.
+inline Tensor scattered_corner(const Tensor& src, const Tensor& index) {
+  return src.dim() == 0 ? src : src.alias({sizes_as_vector(index), src.strides(), src.storage_offset()});
+}
+
 }  // namespace rush

@@ -25,3 +25,14 @@ add_standin(cuda 1 driver.cpp memory.cpp threads.cpp)
 # Kernels find the C library's mathematics through the driver.
 target_link_options(standin_cuda PRIVATE LINKER:--no-as-needed)
 add_standin(nvrtc 13 nvrtc.cpp)
+
+add_standin(cublasLt 13 cublaslt.cpp)
+add_standin(cudnn 9 cudnn.cpp cudnn_operations.cpp)
+target_link_libraries(standin_cublasLt PRIVATE standin_cuda)
+target_link_libraries(standin_cudnn PRIVATE standin_cuda)
+
+# It answers to the driver's name, but only inside the real cuDNN's namespace.
+add_library(idle_driver MODULE idle_driver.cpp)
+target_link_options(idle_driver PRIVATE LINKER:-soname,libcuda.so.1)
+target_compile_definitions(standin_cudnn PRIVATE STANDIN_IDLE_DRIVER="$<TARGET_FILE:idle_driver>")
+add_dependencies(standin_cudnn idle_driver)
