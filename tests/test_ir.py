@@ -73,7 +73,7 @@ def test_text_survives_parsing_printing_and_copying(text):
 def test_pytorch_reads_our_text_and_we_read_its(pytorch):
     assert kinds(pytorch._C.parse_ir(str(_C.parse_ir(ARITHMETIC)))) == ["aten::add", "aten::mul"]
     source = (
-        "def f(x, n: int):\n  for i in range(n):\n    if i % 2 == 0:\n      x = x.to(torch.float64) * 2 + i\n"
+        "def f(x, n: int):\n  for i in range(n):\n    if i % 2 == 0:\n      x = x.to(7) * 2 + i\n"
         "  return x.sum([0]), x.size()\n"
     )
     theirs = pytorch.jit.CompilationUnit(source).f
