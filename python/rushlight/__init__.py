@@ -153,6 +153,7 @@ _LAZY_NAMES = {
         "meshgrid",
         "split",
     ],
+    "jit": ["ScriptFunction", "ScriptModule"],
     "random": ["get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"],
     "serialization": ["load", "save"],
     "sparse._legacy": ["dsmm", "hsmm", "hspmm", "smm", "spmm", "sspaddmm"],

@@ -17,7 +17,7 @@ def _stack(mode: str, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor,
 def _packed(
     mode: str,
     data: Tensor,
-    batch_sizes: Tensor | list[int],
+    batch_sizes: Tensor | int,
     hx: Tensor | Sequence[Tensor],
     params: Sequence[Tensor],
     has_biases: bool,
@@ -34,9 +34,8 @@ def _packed(
             f"Expected {len(names)} weights for each of {count} layers and directions, got {len(params)}"
         )
     weights = [dict(zip(names, params[i * len(names) :], strict=False)) for i in range(count)]
-    sizes = batch_sizes.tolist() if isinstance(batch_sizes, Tensor) else batch_sizes
     initial = (hx,) if isinstance(hx, Tensor) else tuple(hx)
-    output, state = _run_layers(mode, data, sizes, initial, weights, bidirectional, dropout if train else 0.0)
+    output, state = _run_layers(mode, data, batch_sizes, initial, weights, bidirectional, dropout if train else 0.0)
     return output, *state
 
 
@@ -54,7 +53,7 @@ def _padded(
 ) -> tuple[Tensor, ...]:
     length, batch, _ = (steps := input.transpose(0, 1) if batch_first else input).shape
     options = has_biases, num_layers, dropout, train, bidirectional
-    output, *state = _packed(mode, steps.flatten(0, 1), [batch] * length, hx, params, *options)
+    output, *state = _packed(mode, steps.flatten(0, 1), batch, hx, params, *options)
     output = output.unflatten(0, (length, batch))
     return output.transpose(0, 1) if batch_first else output, *state
 

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from _thread import _local
+
 from rushlight import _C
 from rushlight._lazy import lazy_exports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _TYPE_KINDS = (
     "Any Bool Class Complex DeviceObj Dict Float Int List None Number Optional PyObject String Tensor Tuple Union"
 )
+
+
+class _Tracing(_local):
+    tracer: Any = None  # Set while `jit.trace` records this thread's calls.
+
+
+tracing = _Tracing()
 
 
 class DisableTorchFunctionSubclass:
@@ -55,7 +68,7 @@ vars(_C).update(
     _TensorMeta=type,
     _VariableFunctionsClass=_C._VariableFunctions,  # Where PyTorch's pickles look for an operator.
     _is_torch_function_enabled=lambda: not _C._get_override_switches()[0],
-    _get_tracing_state=lambda: None,
+    _get_tracing_state=lambda: tracing.tracer,
     _log_api_usage_once=lambda event: None,
     TensorBase=_C.Tensor,
     _TensorBase=_C.Tensor,
@@ -68,6 +81,7 @@ lazy_exports(
             *(f"{kind}Type" for kind in _TYPE_KINDS.split()),
         ],
         "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],
+        "rushlight.jit._objects": ["ScriptFunction", "ScriptMethod", "ScriptModule"],
         "rushlight.overrides": ["_has_torch_function", "_has_torch_function_unary", "_has_torch_function_variadic"],
         "rushlight.profiler.profiler": ["_profiler"],
         "rushlight.utils._python_dispatch": ["_len_torch_dispatch_stack"],

@@ -274,4 +274,6 @@ for _name, _member in vars(PythonMembers).items():
         setattr(Tensor, _name, _C._overridable(_member) if _is_overridable else _member)
 Tensor.numpy = _C._overridable(Tensor.numpy)  # type: ignore[method-assign]
 
+Tensor.numpy = _C._overridable(Tensor.numpy)  # type: ignore[method-assign]
+
 lazy_exports(globals(), {"rushlight._utils": ["_rebuild_from_type_v2"]})

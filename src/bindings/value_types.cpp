@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bindings/operators.h"
+#include "bindings/overrides.h"
 #include "bindings/python.h"
 #include "rush/core/thread_state.h"
 
@@ -192,20 +193,31 @@ Dims sizes_in(PyObject* sequence) {
   return sizes;
 }
 
+/// While jit.trace runs, a size may be an object that stands for an int and records what is done with it.
+bool is_traced_size(nb::handle item) { return !is_tensor(item.ptr()) && has_override(item.ptr()); }
+
+PyObject* size_of_items(PyObject* sequence) {
+  const nb::tuple items(owned(PySequence_Tuple(sequence)));
+  bool is_traced = false;
+  for (const nb::handle item : items) is_traced = is_traced || is_traced_size(item);
+  if (!is_traced) return wrap_size(sizes_in(items.ptr()));
+  return PyTuple_Type.tp_new(size_type, nb::make_tuple(items).ptr(), nullptr);
+}
+
 PyObject* new_size(PyTypeObject* /*type*/, PyObject* args, PyObject* /*kwargs*/) {
   PyObject* items = nullptr;
   if (PyArg_ParseTuple(args, "|O:Size", &items) == 0) return nullptr;
-  return guarded([&] { return wrap_size(items != nullptr ? sizes_in(items) : Dims()); });
+  return guarded([&] { return items != nullptr ? size_of_items(items) : wrap_size(Dims()); });
 }
 
 /// Makes a Size of what one of tuple's own operations returned, if that is a tuple.
 PyObject* as_size_again(PyObject* result) {
   if (result == nullptr || !PyTuple_CheckExact(result)) return result;
-  return guarded([&] { return wrap_size(sizes_in(nb::steal(result).ptr())); });
+  return guarded([&] { return size_of_items(nb::steal(result).ptr()); });
 }
 
 PyObject* size_repr(PyObject* self) {
-  return guarded([&] { return PyUnicode_FromString(format("torch.Size({})", sizes_in(self)).c_str()); });
+  return guarded([&] { return PyUnicode_FromFormat("torch.Size(%R)", owned(PySequence_List(self)).ptr()); });
 }
 
 PyObject* size_subscript(PyObject* self, PyObject* index) {

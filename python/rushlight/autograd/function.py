@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight import _C
 from rushlight._C import Tensor
-from rushlight._switches import SuppressLayers
+from rushlight._switches import SuppressLayers, tracing
 
 __all__ = ["BackwardCFunction", "Function", "FunctionCtx", "FunctionMeta", "InplaceFunction", "once_differentiable"]
 
@@ -124,6 +124,8 @@ class Function(FunctionCtx, metaclass=FunctionMeta):
         sets_up_apart = cls.setup_context is not Function.setup_context
         if sets_up_apart or kwargs:
             args = _positional(cls.forward, args, kwargs, takes_context=not sets_up_apart)
+        if tracing.tracer is not None:
+            return tracing.tracer.call_in_python(cls.apply, args)
         return _transformed_apply(cls, args)
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
-    "torch": "PyTorchFileReader ScriptModule SymBool SymFloat SymInt",
+    "torch": "PyTorchFileReader SymBool SymFloat SymInt",
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
@@ -30,7 +30,6 @@ PLACEHOLDERS = {
     "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
     "torch.fx.node": "Node Target",
     "torch.fx.proxy": "Proxy",
-    "torch.jit": "ScriptFunction ScriptModule load save script trace",
     "torch.nn": "DataParallel",
     "torch.nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"

@@ -1,44 +1,161 @@
-"""The parts of TorchScript that code uses while it runs as ordinary Python."""
+"""Turns Python into graphs, which run without Python. docs/scripting.md describes it.
 
-from collections.abc import Callable
-from typing import Any, Final, TypeVar
+Libraries import this and mark their functions with it, so the compiler and the tracer load on first use.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, Final, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from rushlight._lazy import lazy_exports
+from rushlight._switches import tracing
 
-__all__ = ["Final", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script_if_tracing", "unused"]
+__all__ = [
+    "Attribute",
+    "Final",
+    "annotate",
+    "export",
+    "fork",
+    "ignore",
+    "interface",
+    "is_scripting",
+    "is_tracing",
+    "isinstance",
+    "script_if_tracing",
+    "script_method",
+    "unused",
+    "wait",
+]
 
 _Value = TypeVar("_Value")
 
 
+class Attribute(NamedTuple):
+    """A module's attribute whose type its value does not tell. The scripted module has the value alone."""
+
+    value: Any
+    type: Any
+
+
 def is_scripting() -> bool:
+    """True in compiled code, where the branch for the other case is not compiled."""
     return False
 
 
 def is_tracing() -> bool:
-    return False
+    return tracing.tracer is not None
 
 
 def annotate(the_type: object, the_value: _Value) -> _Value:
+    """Gives the compiler the type of an empty container, or of what `tolist` returns."""
     return the_value
 
 
+def isinstance(obj: Any, target_type: Any) -> bool:
+    """Like the builtin, but also takes annotations such as `List[int]`."""
+    origin, arguments = get_origin(target_type), get_args(target_type)
+    if builtins.isinstance(target_type, tuple) or origin in (Union, type(int | None)):
+        return any(isinstance(obj, member) for member in arguments or target_type)
+    if target_type is Any or origin is None or not builtins.isinstance(obj, origin):
+        return target_type is Any or (origin is None and builtins.isinstance(obj, target_type))
+    if origin is tuple and arguments and Ellipsis not in arguments:
+        return len(obj) == len(arguments) and all(map(isinstance, obj, arguments))
+    parts = (obj, obj.values()) if origin is dict else (obj,)
+    return all(isinstance(item, type) for part, type in zip(parts, arguments, strict=False) for item in part)
+
+
+def _mark(function: Any, mark: str) -> Any:
+    target = function.fget if builtins.isinstance(function, property) else getattr(function, "__func__", function)
+    target._jit_mark = mark
+    return function
+
+
 def export(fn: _Value) -> _Value:
-    return fn
+    """Makes a module's method an entry point, as `forward` is."""
+    return _mark(fn, "export")
 
 
 def unused(fn: _Value) -> _Value:
-    return fn
-
-
-def script_if_tracing(fn: _Value) -> _Value:
-    return fn
+    """Leaves a function uncompiled. A graph that comes to call it raises, and can still be saved."""
+    return _mark(fn, "unused")
 
 
 def ignore(drop: bool | Callable[..., Any] = False, **kwargs: object) -> Any:
-    return drop if callable(drop) else unused
+    """Leaves a function to Python, which a graph then calls. Such a graph cannot be saved."""
+    if not builtins.isinstance(drop, bool):
+        return _mark(drop, "ignore")
+    return unused if drop or kwargs.get("drop_on_export") else ignore
 
 
-_overload = _overload_method = unused
+def script_if_tracing(fn: Any) -> Any:
+    """While a trace is taken, the function is compiled into it, so that its branches and loops are kept."""
+
+    @wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        tracer = tracing.tracer
+        return fn(*args, **kwargs) if tracer is None else tracer.call_compiled(fn, args, kwargs)
+
+    return _mark(call, "script_if_tracing")
+
+
+def _unchanged(definition: _Value) -> _Value:
+    """Every call is compiled for its own arguments, so interfaces and overloads need no declaring."""
+    return definition
+
+
+class Future:
+    """The result of `fork`, which has run its function by the time it returns."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+    def __class_getitem__(cls, item: object) -> type:
+        return cls
+
+    def wait(self) -> Any:
+        return self.result
+
+
+def fork(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Future:
+    return Future(func(*args, **kwargs))
+
+
+def wait(future: Future) -> Any:
+    return future.wait()
+
+
+@contextmanager
+def optimized_execution(should_optimize: object) -> Iterator[None]:
+    """Changes nothing, like the other switches of TorchScript's executors: there is one way to run a graph."""
+    yield
+
+
+def set_fusion_strategy(strategy: object) -> list[Any]:
+    return []
+
+
+def enable_onednn_fusion(enabled: bool) -> None:
+    pass
+
+
+fuser = optimized_execution
+script_method = export
+interface = _overload = _overload_method = _unchanged
 _script_if_tracing = script_if_tracing
 
-lazy_exports(globals(), {}, submodules=["annotations"])
+lazy_exports(
+    globals(),
+    {
+        "_objects": ["RecursiveScriptModule", "ScriptFunction", "ScriptModule", "TopLevelTracedModule", "TracedModule"],
+        "_saving": ["freeze", "load", "optimize_for_inference", "save"],
+        "_script": ["CompilationUnit", "script"],
+        "_trace": ["TracingCheckError", "trace", "trace_module"],
+        "_traced_numbers": ["TracerWarning"],
+        "rushlight._ir": ["Error"],
+    },
+    submodules=["_script", "_trace", "annotations", "frontend"],
+)

@@ -33,6 +33,8 @@ DEFAULT_PROTOCOL = 2
 MAP_LOCATION = MapLocation
 FileLike = str | os.PathLike[str] | IO[bytes]
 
+_SAVED_MODEL = b"\x89RUSH"  # How what `jit.save` writes begins.
+
 
 def save(
     obj: object,
@@ -98,6 +100,8 @@ def _load(file: IO[bytes], reader: Reader, placement: Placement, mapped_path: st
     start = _files.peek(file)
     if start.startswith(_archive.SIGNATURE):
         return _archive.read(file, reader, placement, mapped_path)
+    if start.startswith(_SAVED_MODEL):
+        return torch.jit.load(file, placement.map_location)  # It runs no code, so `weights_only` allows it.
     if not _legacy.starts(start):
         raise _files.wrong_format(file, start)
     if mapped_path is not None:

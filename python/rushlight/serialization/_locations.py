@@ -37,6 +37,7 @@ class Placement:
     """One call's `map_location`."""
 
     def __init__(self, map_location: MapLocation) -> None:
+        self.map_location = map_location
         self._choose = map_location if callable(map_location) else None
         self._renames = map_location if isinstance(map_location, Mapping) else {}
         self._device = str(map_location) if isinstance(map_location, (str, torch.device)) else None

@@ -2,9 +2,12 @@
 
 #include "rush/api/copies.h"
 #include "rush/api/views.h"
+#include "rush/autograd/engine.h"
 #include "rush/autograd/variable.h"
+#include "rush/core/generator.h"
 #include "rush/core/thread_state.h"
 #include "rush/graph/builtins.h"
+#include "rush/ops/autocast.h"
 
 namespace rush::ir {
 namespace {
@@ -116,6 +119,54 @@ Datum is_on(const Inputs& in) {
   return in[0].tensor().device().type == type;
 }
 
+/// None stands for no gradients, and among them for a gradient of one.
+TensorList gradients_for(const TensorList& outputs, const Datum& given) {
+  TensorList gradients;
+  if (given.is_none()) return gradients;
+  for (const Datum& item : given.items()) gradients.push_back(item.is_none() ? Tensor() : item.tensor());
+  check(gradients.size() == outputs.size(), "got {} tensors and {} gradients", outputs.size(), gradients.size());
+  return gradients;
+}
+
+TensorList tensors_in(const Datum& list) {
+  TensorList tensors;
+  for (const Datum& item : list.items()) tensors.push_back(item.tensor());
+  return tensors;
+}
+
+Datum differentiate(const Inputs& in) {
+  const TensorList outputs = tensors_in(in[0]);
+  const BackwardOptions options{in[3].to_bool(), in[4].to_bool()};
+  Datum gradients = Datum::list();
+  for (const Tensor& gradient : grad(outputs, tensors_in(in[1]), gradients_for(outputs, in[2]), options)) {
+    gradients.sequence().items.emplace_back(gradient);
+  }
+  return gradients;
+}
+
+Datum accumulate_gradients(const Inputs& in) {
+  const TensorList outputs = tensors_in(in[0]);
+  backward(outputs, gradients_for(outputs, in[1]), {in[2].to_bool(), in[3].to_bool()});
+  return {};
+}
+
+Datum set_autocast(const Inputs& in) {
+  const Datum previous = is_autocast_enabled() ? Datum(autocast_dtype()) : Datum();
+  if (!in[0].is_none()) {
+    const DType dtype = in[0].to_dtype();
+    check(dtype == DType::BFloat16 || dtype == DType::Float16, "autocast cannot compute in {}", dtype);
+    set_autocast_dtype(dtype);
+  }
+  set_autocast_enabled(!in[0].is_none());
+  if (in[0].is_none()) clear_autocast_cache();
+  return previous;
+}
+
+Datum seed_generator(const Inputs& in) {
+  default_generator().manual_seed(static_cast<uint64_t>(in[0].to_int()));
+  return {};
+}
+
 constexpr char kInt[] = "(Tensor self) -> int";
 constexpr char kBool[] = "(Tensor self) -> bool";
 constexpr char kOfDims[] = "(Tensor self) -> int[] | (Tensor self, int dim) -> int";
@@ -173,6 +224,13 @@ constexpr Builtin kBuiltins[] = {
      Outside},
     {"aten::set_grad_enabled", "(bool mode) -> bool",
      [](const Inputs& in) -> Datum { return std::exchange(thread_state.grad_enabled, in[0].to_bool()); }, Outside},
+    {"aten::grad",
+     "(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs, bool retain_graph, bool create_graph) -> Tensor?[]",
+     differentiate, Outside},
+    {"aten::backward", "(Tensor[] tensors, Tensor?[]? grad_tensors, bool retain_graph, bool create_graph) -> ()",
+     accumulate_gradients, Outside},
+    {"aten::set_autocast", "(ScalarType? dtype) -> ScalarType?", set_autocast, Outside},
+    {"aten::manual_seed", "(int seed) -> ()", seed_generator, Outside},
 };
 
 }  // namespace

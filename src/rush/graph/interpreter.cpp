@@ -4,6 +4,7 @@
 #include "rush/core/thread_state.h"
 #include "rush/graph/function.h"
 #include "rush/graph/program.h"
+#include "rush/ops/autocast.h"
 #include "rush/ops/recorder.h"
 
 namespace rush::ir {
@@ -265,12 +266,14 @@ Datum Function::call(Data arguments, Span<Argument> keywords) const {
   const std::shared_ptr<const Program> lowered = program();
   bind_arguments(*this, *lowered, arguments, keywords);
   const bool was_grad_enabled = thread_state.grad_enabled;
+  const bool was_autocast_enabled = is_autocast_enabled();
   try {
     Data results;
     run_deferred(Phase::Forward, [&] { results = run(*lowered, std::move(arguments)); });
     return packed(std::move(results));
   } catch (const std::exception&) {
     thread_state.grad_enabled = was_grad_enabled;  // A graph has no `finally` to end its no_grad blocks.
+    set_autocast_enabled(was_autocast_enabled);
     throw;
   }
 }

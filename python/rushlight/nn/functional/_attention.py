@@ -71,9 +71,9 @@ def multi_head_attention_forward(
     """
     if query.dim() not in (2, 3) or not query.dim() == key.dim() == value.dim() or key.shape[:-1] != value.shape[:-1]:
         raise AssertionError(f"query {query.shape}, key {key.shape} and value {value.shape} do not fit together")
-    width = query.size(-1)
-    if width != embed_dim_to_check:
-        raise AssertionError(f"was expecting embedding dimension of {embed_dim_to_check}, but got {width}")
+    width = embed_dim_to_check
+    if query.size(-1) != width:
+        raise AssertionError(f"was expecting embedding dimension of {width}, but got {query.size(-1)}")
     if width % num_heads:
         raise AssertionError(f"embed_dim {width} not divisible by num_heads {num_heads}")
     if is_causal and attn_mask is None:
@@ -86,16 +86,16 @@ def multi_head_attention_forward(
 
     separate: Any = q_proj_weight, k_proj_weight, v_proj_weight
     if in_proj_weight is not None and not use_separate_proj_weight and query is key is value:
-        projected = _nn.linear(query, in_proj_weight, in_proj_bias).chunk(3, -1)
+        q, k, v = _nn.linear(query, in_proj_weight, in_proj_bias).chunk(3, -1)
     else:
         weights = separate if in_proj_weight is None or use_separate_proj_weight else in_proj_weight.chunk(3)
         biases = (None,) * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
-        projected = tuple(map(_nn.linear, (query, key, value), weights, biases))
+        q, k, v = (_nn.linear(*operands) for operands in zip((query, key, value), weights, biases, strict=True))
 
     def split_heads(x: Tensor) -> Tensor:
         return (x if x.dim() == 3 else x.unsqueeze(1)).unflatten(2, (num_heads, width // num_heads)).permute(1, 2, 0, 3)
 
-    q, k, v = map(split_heads, projected)
+    q, k, v = map(split_heads, (q, k, v))
     k = k if static_k is None else static_k.unflatten(0, q.shape[:2])
     v = v if static_v is None else static_v.unflatten(0, q.shape[:2])
     causal = is_causal and key_padding_mask is None and not need_weights

@@ -127,7 +127,7 @@ def _fractional_max_pool(rank: int, always_indices: bool = False) -> Callable[..
         planes, sizes = input.shape[:-rank], input.shape[-rank:]
         kernel = _repeat(kernel_size, rank)
         if output_size is None:
-            output_size = tuple(int(n * ratio) for n, ratio in zip(sizes, _repeat(output_ratio, rank), strict=True))
+            output_size = tuple(math.trunc(n * r) for n, r in zip(sizes, _repeat(output_ratio, rank), strict=True))
         counts = _repeat(output_size, rank)
         if _random_samples is None:
             _random_samples = torch.rand(planes.numel(), rank, dtype=input.dtype, device=input.device)

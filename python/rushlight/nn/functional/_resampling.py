@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from rushlight.nn.common_types import _size_2_t
 
 _NEAREST = {"nearest": "upsample_nearest{}d", "nearest-exact": "_upsample_nearest_exact{}d"}
-_SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
+# Each mode, with a number of dimensions that it resizes.
+_KINDS = (
+    *((mode, rank) for rank in (2, 1, 3) for mode in (*_NEAREST, "area")),
+    *{"bilinear": 2, "bicubic": 2, "lanczos": 2, "linear": 1, "trilinear": 3}.items(),
+)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -57,23 +61,31 @@ def interpolate(
         raise ValueError("Lanczos mode requires antialias=True, and does not support align_corners=True")
     if antialias and not (mode in ("bilinear", "bicubic", "lanczos") and rank == 2):
         raise ValueError("Anti-alias option is restricted to bilinear, bicubic and lanczos modes and 4-D tensors")
-    if rank not in (1, 2, 3) or not (mode in _NEAREST or mode == "area" or _SMOOTH_RANKS.get(mode) == rank):
-        raise NotImplementedError(f"Got {input.dim()}D input, which mode '{mode}' does not support")
+    # A search, not a look-up, so that a script gets a branch for each kind that it may meet.
+    for kind in _KINDS:
+        if mode == kind[0] and rank == kind[1]:
+            return _resize(*kind, input, size, scale_factor, bool(align_corners), recompute_scale_factor, antialias)
+    raise NotImplementedError(f"Got {input.dim()}D input, which mode '{mode}' does not support")
 
+
+def _resize(
+    mode: str, rank: int, input: Tensor, size: Any, scale_factor: Any, aligns: bool, recomputes: Any, antialias: bool
+) -> Tensor:
     scales = None
     if size is not None:
         size = _per_dimension("size", size, rank)
     else:
         scales = _per_dimension("scale_factor", scale_factor, rank)
-        if recompute_scale_factor or mode == "area":
+        if recomputes or mode == "area":
             size, scales = [math.floor(n * scale) for n, scale in zip(input.shape[2:], scales, strict=True)], None
 
     if mode == "area":
         return getattr(functional, f"adaptive_avg_pool{rank}d")(input, size)
     if mode in _NEAREST:
         return getattr(_nn, _NEAREST[mode].format(rank))(input, size, scales)
-    name = f"_upsample_{mode}2d_aa" if antialias else f"upsample_{mode}{rank}d"
-    return getattr(_nn, name)(input, size, bool(align_corners), scales)
+    if rank == 2 and (antialias or mode == "lanczos"):
+        return getattr(_nn, f"_upsample_{mode}2d_aa")(input, size, aligns, scales)
+    return getattr(_nn, f"upsample_{mode}{rank}d")(input, size, aligns, scales)
 
 
 def upsample(

@@ -390,8 +390,9 @@ class MultiheadAttention(Module):
         swap = self.batch_first and query.dim() == 3
         if swap:
             # One view for each distinct tensor, so that self-attention stays recognisable.
-            views = {id(x): x.transpose(0, 1) for x in (query, key, value)}
-            query, key, value = views[id(query)], views[id(key)], views[id(value)]
+            queries = query.transpose(0, 1)
+            keys = queries if key is query else key.transpose(0, 1)
+            query, key, value = queries, keys, keys if value is key else value.transpose(0, 1)
         output, weights = F.multi_head_attention_forward(
             *(query, key, value, self.embed_dim, self.num_heads, self.in_proj_weight, self.in_proj_bias),
             *(self.bias_k, self.bias_v, self.add_zero_attn, self.dropout, self.out_proj.weight, self.out_proj.bias),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import rushlight as torch
+from rushlight.jit import script_if_tracing
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.linear import _parameter
@@ -47,32 +48,36 @@ def _step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Ten
     return (gates.tanh() if mode == "RNN_TANH" else gates.relu(),)
 
 
+@script_if_tracing
 def _scan(
-    mode: str, data: Tensor, sizes: Sequence[int], initial: State, weights: dict[str, Any], reverse: bool
+    mode: str, data: Tensor, batch: Tensor | int, initial: State, weights: dict[str, Any], reverse: bool
 ) -> tuple[Tensor, State]:
-    """Runs one direction of one layer over packed data, in which step t has rows for the first sizes[t] sequences."""
-    steps = _input_share(mode, data, weights["weight_ih"], weights.get("bias_ih"), weights.get("bias_hh")).split(sizes)
+    """Runs one direction of one layer. Each step has `batch` rows; in packed data, step t has the first batch[t]."""
+    is_packed = isinstance(batch, torch.Tensor)
+    shares = _input_share(mode, data, weights["weight_ih"], weights.get("bias_ih"), weights.get("bias_hh"))
+    steps = shares.split(batch.tolist() if isinstance(batch, torch.Tensor) else batch)
+    steps = steps[::-1] if reverse else steps
     weight, bias, projection = weights["weight_hh"], weights.get("bias_hh"), weights.get("weight_hr")
-    state, outputs, finished = tuple(part[: sizes[-1 if reverse else 0]] for part in initial), [], []
-    for from_input in steps[::-1] if reverse else steps:
+    state, outputs, finished = tuple(part[: steps[0].size(0)] for part in initial), [], []
+    for from_input in steps:
         size, active = from_input.size(0), state[0].size(0)
-        if size < active:
+        if is_packed and size < active:
             finished.append(tuple(part[size:] for part in state))
             state = tuple(part[:size] for part in state)
-        elif size > active:
+        elif is_packed and size > active:
             state = tuple(torch.cat([part, first[active:size]]) for part, first in zip(state, initial, strict=True))
         state = _step(mode, from_input, state, weight, bias)
         if projection is not None:
             state = F.linear(state[0], projection), state[1]
         outputs.append(state[0])
-    final = tuple(map(torch.cat, zip(state, *finished[::-1], strict=True)))
+    final = tuple(torch.cat([part, *(ended[i] for ended in finished[::-1])]) for i, part in enumerate(state))
     return torch.cat(outputs[::-1] if reverse else outputs), final
 
 
 def _run_layers(
     mode: str,
     data: Tensor,
-    sizes: Sequence[int],
+    batch: Tensor | int,
     initial: State,
     weights: Sequence[dict[str, Any]],
     bidirectional: bool,
@@ -85,7 +90,7 @@ def _run_layers(
             data = F.dropout(data, dropout)
         outputs: list[Tensor] = []
         for i in range(first, first + directions):
-            output, final = _scan(mode, data, sizes, tuple(x[i] for x in initial), weights[i], bool(outputs))
+            output, final = _scan(mode, data, batch, tuple(x[i] for x in initial), weights[i], bool(outputs))
             outputs.append(output)
             finals.append(final)
         data = torch.cat(outputs, 1) if bidirectional else outputs[0]
@@ -105,9 +110,11 @@ def _initial_state(module: Module, input: Tensor, hx: Any, shapes: list[tuple[in
     if hx is None:
         return tuple(map(input.new_zeros, shapes))
     state = tuple(hx) if len(shapes) == 2 else (hx,)
-    if [part.shape for part in state] != shapes:
-        expected, found = (", ".join(str(tuple(shape)) for shape in x) for x in (shapes, [p.shape for p in state]))
-        raise RuntimeError(f"Expected hidden size {expected}, got {found}")
+    if len(state) != len(shapes):
+        raise RuntimeError(f"Expected two hidden states, got {len(state)}")
+    for part, shape in zip(state, shapes, strict=True):
+        if part.shape != shape:
+            raise RuntimeError(f"Expected hidden size {shape}, got {tuple(part.shape)}")
     return state
 
 
@@ -192,10 +199,10 @@ class RNNBase(Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
 
-    def _run_layers(self, data: Tensor, sizes: Sequence[int], initial: State) -> tuple[Tensor, State]:
+    def _run_layers(self, data: Tensor, batch: Tensor | int, initial: State) -> tuple[Tensor, State]:
         weights = [{name.rpartition("_l")[0]: getattr(self, name) for name in names} for names in self._all_weights]
         dropout = self.dropout if self.training else 0.0
-        return _run_layers(self.mode, data, sizes, initial, weights, self.bidirectional, dropout)
+        return _run_layers(self.mode, data, batch, initial, weights, self.bidirectional, dropout)
 
     def _initial(self, input: Tensor, hx: Any, *batch: int) -> State:
         widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
@@ -204,28 +211,38 @@ class RNNBase(Module):
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         output: Any
         if isinstance(input, PackedSequence):
-            sizes = input.batch_sizes.tolist()
-            state = self._initial(input.data, hx, sizes[0])
-            data, state = self._run_layers(input.data, sizes, _reordered(state, input.sorted_indices))
+            state = self._initial(input.data, hx, _count_sequences(input.batch_sizes))
+            data, state = self._run_layers(input.data, input.batch_sizes, _reordered(state, input.sorted_indices))
             output, state = input._replace(data=data), _reordered(state, input.unsorted_indices)
         else:
             if input.dim() not in (2, 3):
                 raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.dim()}D instead")
-            swap = self.batch_first and input.dim() == 3
-            input = input.transpose(0, 1) if swap else input
-            length, *batch, _ = input.shape
+            batched = input.dim() == 3
+            if batched:
+                input = input.transpose(0, 1) if self.batch_first else input
+                state = self._initial(input, hx, input.size(1))
+            else:
+                input, state = input.unsqueeze(1), tuple(part.unsqueeze(1) for part in self._initial(input, hx))
+            length, batch = input.size(0), input.size(1)
             if length == 0:
                 raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
-            state = tuple(part if batch else part.unsqueeze(1) for part in self._initial(input, hx, *batch))
-            data, state = self._run_layers(input.flatten(0, -2), [math.prod(batch)] * length, state)
-            output, state = data.unflatten(0, (length, *batch)), tuple(x if batch else x.squeeze(1) for x in state)
-            output = output.transpose(0, 1) if swap else output
+            data, state = self._run_layers(input.flatten(0, 1), batch, state)
+            output = data.unflatten(0, (length, batch))
+            if not batched:
+                output, state = output.squeeze(1), tuple(part.squeeze(1) for part in state)
+            elif self.batch_first:
+                output = output.transpose(0, 1)
         return output, state if self.mode == "LSTM" else state[0]
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}" + _changed_settings(
             self, proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
         )
+
+
+@script_if_tracing
+def _count_sequences(batch_sizes: Tensor) -> int:
+    return int(batch_sizes[0])
 
 
 def _reordered(state: State, order: Tensor | None) -> State:
@@ -333,5 +350,5 @@ class LSTMCell(RNNCellBase):
     ) -> None:
         super().__init__(input_size, hidden_size, bias, 4, device, dtype)
 
-    def forward(self, input: Tensor, hx: State | None = None) -> State:
+    def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> State:
         return self._advance("LSTM", input, hx)

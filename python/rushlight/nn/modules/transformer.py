@@ -35,7 +35,7 @@ def _get_activation_fn(activation: str) -> Any:
 
 def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     """The caller's hint or, without one, whether `mask` is the causal mask."""
-    if hint is not None or mask is None or mask.dim() != 2 or mask.is_meta:
+    if hint is not None or mask is None or mask.dim() != 2 or mask.is_meta or torch.jit.is_tracing():
         return bool(hint)
     return torch.equal(mask, Transformer.generate_square_subsequent_mask(mask.size(0), mask.device).to(mask.dtype))
 

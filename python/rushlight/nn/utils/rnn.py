@@ -8,6 +8,7 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight.jit import script_if_tracing
 
 
 class PackedSequence(namedtuple("PackedSequence", ["data", "batch_sizes", "sorted_indices", "unsorted_indices"])):
@@ -76,6 +77,7 @@ def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     )
 
 
+@script_if_tracing
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -100,6 +102,7 @@ def pack_padded_sequence(
     return PackedSequence(input[: len(present)][present], present.sum(1), order)
 
 
+@script_if_tracing
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -118,6 +121,7 @@ def pad_packed_sequence(
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
 
 
+@script_if_tracing
 def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
