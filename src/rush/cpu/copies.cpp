@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "rush/cpu/convert.h"
+#include "rush/cpu/streaming.h"
 #include "rush/cpu/strided_loop.h"
 
 namespace rush::cpu {
@@ -16,9 +17,13 @@ void convert_elements(const Tensor& target, const Tensor& source) {
   if (target.is_contiguous() && source.is_contiguous() && source.numel() == target.numel()) {
     char* to = target.mutable_data<char>();
     const char* from = source.data<char>();
+    const int64_t size = itemsize(target_dtype);
+    const bool streams = target.numel() * size >= kLeastStreamedBytes;
     return parallel_for(target.numel(), kCopyGrain, [&](int64_t begin, int64_t end) {
-      convert(to + begin * itemsize(target_dtype), target_dtype, from + begin * itemsize(source_dtype), source_dtype,
-              end - begin);
+      const auto produce = [&](char* place, int64_t first, int64_t length) {
+        convert(place, target_dtype, from + (begin + first) * itemsize(source_dtype), source_dtype, length);
+      };
+      streams ? stream_to(to + begin * size, end - begin, size, produce) : produce(to + begin * size, 0, end - begin);
     });
   }
   StridedLoop loop(target.sizes());

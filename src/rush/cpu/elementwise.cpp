@@ -11,6 +11,7 @@
 #include "rush/cpu/elementwise_loop.h"
 #include "rush/cpu/fused.h"
 #include "rush/cpu/isa.h"
+#include "rush/cpu/streaming.h"
 #include "rush/cpu/strided_loop.h"
 
 namespace rush::cpu {
@@ -138,12 +139,18 @@ class Evaluation {
     }
     char* out = out_.mutable_data<char>();
     if (out_.numel() <= grain) return loop_(out, starts, out_.numel());
+    const int64_t size = itemsize(produced_);
+    // A line that is read as an operand costs nothing more to write.
+    const bool streams = out_.numel() * size >= kLeastStreamedBytes &&
+                         std::none_of(starts, starts + count_, [out](LoopOperand start) { return start.data == out; });
     parallel_for(out_.numel(), grain, [&](int64_t begin, int64_t end) {
-      LoopOperand operands[kMaxOperands];
-      for (int i = 0; i < count_; ++i) {
-        operands[i] = {starts[i].data + begin * starts[i].step * itemsize(plan_.compute), starts[i].step};
-      }
-      loop_(out + begin * itemsize(produced_), operands, end - begin);
+      const auto produce = [&](char* place, int64_t first, int64_t length) {
+        LoopOperand operands[kMaxOperands];
+        const int64_t offset = (begin + first) * itemsize(plan_.compute);
+        for (int i = 0; i < count_; ++i) operands[i] = {starts[i].data + offset * starts[i].step, starts[i].step};
+        loop_(place, operands, length);
+      };
+      streams ? stream_to(out + begin * size, end - begin, size, produce) : produce(out + begin * size, 0, end - begin);
     });
   }
 
@@ -251,15 +258,14 @@ template <class T>
 [[gnu::always_inline]] inline bool read_simple_operand(const Value& value, const Tensor& leader, char* block,
                                                        LoopOperand& operand) {
   operand = {block, 0};
-  if (!value.is_tensor() || value.tensor().is_wrapped_number()) {
-    if (!value.is_tensor() && !value.is_number()) return false;
-    const Scalar number =
-        value.is_number() ? value.number() : Scalar::load(value.tensor().data(), value.tensor().dtype());
+  const auto read_number = [block](const Scalar& number) {
     const double real = number.real();
     splat_value(block, static_cast<T>(real));
     return !number.is_complex() && std::abs(real) < 0x1p53;
-  }
+  };
+  if (!value.is_tensor()) return value.is_number() && read_number(value.number());
   const Tensor& tensor = value.tensor();
+  if (tensor.is_wrapped_number()) return read_number(Scalar::load(tensor.data(), tensor.dtype()));
   if (!tensor.is_contiguous()) return false;
   if (&tensor != &leader && (tensor.dtype() != leader.dtype() || tensor.sizes() != leader.sizes().last(tensor.dim()))) {
     return false;

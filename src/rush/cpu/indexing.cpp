@@ -2,6 +2,8 @@
 
 #include "rush/impl/indexing.h"
 
+#include <cstring>
+
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
 #include "rush/core/dtype_switch.h"
@@ -151,14 +153,37 @@ void prefetch_start(const void* row, size_t bytes) {
   }
 }
 
-template <class T>
-void add_multiple(T* __restrict sums, const T* __restrict row, T factor, int64_t width) {
-  int64_t i = 0;
-  for (; i + 8 <= width; i += 8) {
+/// Adds `count` rows, from `column` on, to kBytes of sums, which stay in registers meanwhile.
+template <int kBytes, class T>
+void add_rows(T* sums, const T* column, int64_t width, const int64_t* rows, const T* factors, int64_t count) {
+  constexpr int kPartBytes = kBytes < 16 ? kBytes : 16;
+  using Part [[gnu::vector_size(kPartBytes)]] = T;
+  Part totals[kBytes / kPartBytes];
+  std::memcpy(totals, sums, kBytes);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto* row = reinterpret_cast<const char*>(column + rows[i] * width);
+    const T factor = factors != nullptr ? factors[i] : 1;
 #pragma GCC unroll 8
-    for (int64_t j = 0; j < 8; ++j) sums[i + j] += factor * row[i + j];
+    for (int k = 0; k < kBytes / kPartBytes; ++k) {
+      Part part;
+      std::memcpy(&part, row + k * kPartBytes, kPartBytes);
+      totals[k] += factor * part;
+    }
   }
-  for (; i < width; ++i) sums[i] += factor * row[i];
+  std::memcpy(sums, totals, kBytes);
+}
+
+template <class T>
+void add_whole_rows(T* sums, const T* table, int64_t width, const int64_t* rows, const T* factors, int64_t count) {
+  int64_t done = 0;
+  const auto add_strips = [&]<int kBytes>() {
+    for (constexpr int64_t kStrip = kBytes / sizeof(T); done + kStrip <= width; done += kStrip) {
+      add_rows<kBytes>(sums + done, table + done, width, rows, factors, count);
+    }
+  };
+  add_strips.template operator()<128>();
+  add_strips.template operator()<32>();
+  add_strips.template operator()<sizeof(T)>();
 }
 
 }  // namespace
@@ -272,10 +297,15 @@ void sum_rows_kernel(const Tensor& table, const Tensor& sources, const Tensor& t
     // Each thread looks through all the terms for those of its own rows, so a row takes them in order.
     const int64_t threads = terms > grain_for(width) ? available_threads() : 1;
     parallel_for(count, (count + threads - 1) / threads, [=](int64_t begin, int64_t end) {
-      for (int64_t i = 0; i < terms; ++i) {
+      constexpr int64_t kTogether = 8;
+      for (int64_t i = 0, next = 1; i < terms; i = next++) {
         if (to[i] < begin || to[i] >= end) continue;
-        if (i + 8 < terms) prefetch_start(rows + from[i + 8] * width, width * sizeof(T));
-        add_multiple(sums + to[i] * width, rows + from[i] * width, factors != nullptr ? factors[i] : 1, width);
+        while (next < terms && next < i + kTogether && to[next] == to[i]) ++next;
+        for (int64_t ahead = i + kTogether; ahead < next + kTogether && ahead < terms; ++ahead) {
+          prefetch_start(rows + from[ahead] * width, width * sizeof(T));
+        }
+        add_whole_rows(sums + to[i] * width, rows, width, from + i, factors != nullptr ? factors + i : nullptr,
+                       next - i);
       }
     });
   });
