@@ -62,6 +62,24 @@ def test_small_calls_agree_with_planned_ones(dtype):
         assert_same_bits(function(a, other), function(spaced(a), other))
 
 
+def test_results_too_large_for_the_caches_are_whole_at_any_offset():
+    array = np.arange((1 << 23) + 1001, dtype=np.float32)
+    x, out = torch.from_numpy(array), torch.empty(len(array) + 1)
+    assert np.array_equal((x * 2).numpy(), array * 2)
+    assert np.array_equal(x.int().numpy(), array.astype(np.int32))
+    assert np.array_equal(torch.neg(x, out=out[1:]).numpy(), -array)
+
+
+@pytest.mark.parametrize("shape", [(), (7,), (4, 5), (1, 9, 1), (16, 3, 5), (17, 40)])
+def test_small_reductions_over_every_set_of_dimensions(shape):
+    x = torch.randn(shape)
+    for count, function in itertools.product(range(1, len(shape) + 1), [torch.sum, torch.amax]):
+        for dims in itertools.combinations(range(len(shape)), count):
+            expected = getattr(np, function.__name__)(x.double().numpy(), dims)
+            np.testing.assert_allclose(function(x, dims).numpy(), expected, atol=1e-5)
+    assert x.argmax() == x.numpy().argmax()
+
+
 def test_copies_with_several_short_dimensions():
     array = np.arange(700 * 2 * 3 * 4, dtype=np.float32).reshape(700, 2, 3, 4)
     for order in itertools.permutations(range(4)):

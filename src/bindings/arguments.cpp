@@ -47,7 +47,8 @@ std::string_view schema_name(std::string_view keyword) {
 
 /// Compares without measuring the name first.
 bool is_named(const Argument& argument, std::string_view name) {
-  for (size_t i = 0; i < name.size(); ++i) {
+  if (argument.name[0] != name[0]) return false;
+  for (size_t i = 1; i < name.size(); ++i) {
     if (argument.name[i] != name[i] || name[i] == '\0') return false;
   }
   return argument.name[name.size()] == '\0';
@@ -58,6 +59,12 @@ int64_t position_of(const Operator& op, std::string_view name) {
     if (is_named(op.arguments[position], name)) return position;
   }
   return -1;
+}
+
+/// A list of integers that is the only positional argument, as in view(2, 3).
+bool takes_separate_ints(const Operator& op, const PythonArguments& call, int64_t position) {
+  return op.arguments[position].type == ArgumentType::IntList && position == (call.is_method ? 1 : 0) &&
+         (position + 1 == op.arguments.size() || op.arguments[position + 1].is_keyword_only);
 }
 
 Span<PyObject*> items_of(PyObject* sequence) {
@@ -92,7 +99,7 @@ void ParsedArguments::release() noexcept {
 }
 
 template <class T>
-T* ParsedArguments::reserve(int64_t count) {
+[[gnu::always_inline]] inline T* ParsedArguments::reserve(int64_t count) {
   const size_t nbytes = (count * sizeof(T) + 7) / 8 * 8;
   if (arena_used_ + nbytes <= sizeof arena_)
     return reinterpret_cast<T*>(arena_ + std::exchange(arena_used_, arena_used_ + nbytes));
@@ -106,6 +113,18 @@ std::optional<Scalar> ParsedArguments::read_number(PyObject* object) const {
   const bool needs_gradient = tensor.requires_grad() && thread_state.grad_enabled;
   if (!is_lenient_ || tensor.dim() > 0 || needs_gradient) return std::nullopt;
   return item(tensor);
+}
+
+[[gnu::always_inline]] inline bool ParsedArguments::read_tensors(const Argument& argument, Span<PyObject*> items,
+                                                                 Value& value) {
+  for (PyObject* item : items) {
+    if (!is_tensor(item) && (item != Py_None || argument.type != ArgumentType::OptionalTensorList)) return false;
+  }
+  auto* list = reserve<Tensor>(items.size());
+  const TensorSpan tensors = tensors_.emplace_back(list, list + items.size());
+  for (PyObject* item : items) ::new (list++) Tensor(item == Py_None ? Value::kNoTensor : tensor_of(item));
+  value = tensors;
+  return true;
 }
 
 bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items, Value& value) {
@@ -134,15 +153,8 @@ bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items,
     case ArgumentType::BoolList:
       return read_each(reserve<bool>(items.size()),
                        [](PyObject* item) { return PyBool_Check(item) ? item == Py_True : std::optional<bool>(); });
-    default: break;
+    default: return read_tensors(argument, items, value);
   }
-  for (PyObject* item : items) {
-    if (!is_tensor(item) && (item != Py_None || argument.type != ArgumentType::OptionalTensorList)) return false;
-  }
-  read_each(reserve<Tensor>(items.size()),
-            [](PyObject* item) { return item == Py_None ? &Value::kNoTensor : &tensor_of(item); });
-  tensors_.push_back(value.list<Tensor>());
-  return true;
 }
 
 bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObject* object, Value& value) {
@@ -222,6 +234,9 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
     value = tensor_of(object);
     return true;
   }
+  if (type == ArgumentType::TensorList && (actual == &PyList_Type || actual == &PyTuple_Type)) {
+    return read_tensors(argument, items_of(object), value);
+  }
   int64_t integer = 0;
   const bool is_integer = read_small_integer(object, integer);
   if (type == ArgumentType::Int && is_integer) {
@@ -234,6 +249,23 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
   if (!takes_number) return false;
   Scalar* number = reserve<Scalar>(1);
   value = is_integer ? *::new (number) Scalar(integer) : *::new (number) Scalar(PyFloat_AS_DOUBLE(object));
+  return true;
+}
+
+/// Reads all the remaining positional values into a list of integers, if they are small ints and it takes them so.
+[[gnu::always_inline]] inline bool ParsedArguments::read_common_list(const Operator& op, const PythonArguments& call,
+                                                                     int64_t position) {
+  const Argument& argument = op.arguments[position];
+  const int64_t count = call.positional_count - position;
+  if (argument.type != ArgumentType::IntList || argument.is_keyword_only || !PyLong_CheckExact(call.values[position])) {
+    return false;
+  }
+  if (!(count == 1 && argument.list_size == 1) && !takes_separate_ints(op, call, position)) return false;
+  auto* list = reserve<int64_t>(count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (!read_small_integer(call.values[position + i], list[i])) return false;
+  }
+  values_[position] = IntSpan(list, list + count);
   return true;
 }
 
@@ -267,7 +299,10 @@ bool ParsedArguments::assign_out(const Operator& op, PyObject* out) {
 }
 
 bool ParsedArguments::assign_keyword(const Operator& op, PyObject* keyword, PyObject* object) {
-  const std::string_view name = utf8_of(keyword);
+  const std::string_view name =
+      PyUnicode_IS_COMPACT_ASCII(keyword)
+          ? std::string_view(static_cast<const char*>(PyUnicode_DATA(keyword)), PyUnicode_GET_LENGTH(keyword))
+          : utf8_of(keyword);
   if (name == "out" && !is_by_schema_) return object == Py_None || assign_out(op, object);
   int64_t position = name.empty() ? -1 : position_of(op, name);
   if (position < 0 && !name.empty()) position = position_of(op, schema_name(name));
@@ -295,10 +330,7 @@ bool ParsedArguments::assign_positional(const Operator& op, const PythonArgument
                     call.positional_count - call.is_method);
     }
     PyObject* object = call.values[given];
-    const bool is_only_positional = position == (call.is_method ? 1 : 0) &&
-                                    (position + 1 == arguments.size() || arguments[position + 1].is_keyword_only);
-    if (arguments[position].type == ArgumentType::IntList && is_only_positional &&
-        (PyLong_CheckExact(object) || PyIndex_Check(object) != 0)) {
+    if (takes_separate_ints(op, call, position) && PyIndex_Check(object) != 0) {
       assigned_ |= 1U << position;
       const Span<PyObject*> items(call.values + given, call.values + call.positional_count);
       if (read_list(arguments[position], items, values_[position])) break;
@@ -314,15 +346,23 @@ bool ParsedArguments::assign_positional(const Operator& op, const PythonArgument
 [[gnu::always_inline]] inline bool ParsedArguments::try_overload(const Operator& op, const PythonArguments& call) {
   const Span<Argument> arguments = op.arguments;
   int64_t given = 0;
+  bool is_done = call.positional_count == 0;
   if (!call.is_method || std::string_view(arguments[0].name, 2) == "se") {
     const int64_t limit = std::min(call.positional_count, arguments.size());
     while (given < limit && !arguments[given].is_keyword_only &&
            read_common(op, arguments[given], call.values[given], values_[given])) {
       ++given;
     }
+    is_done = given == call.positional_count;
+    const bool has_no_place = !is_done && (given == limit || arguments[given].is_keyword_only);
+    if (has_no_place && explanation_ == nullptr) return false;
+    if (!is_done && !has_no_place && read_common_list(op, call, given)) {
+      is_done = true;
+      ++given;
+    }
   }
   assigned_ = (1U << given) - 1;
-  if (given < call.positional_count && !assign_positional(op, call, given)) return false;
+  if (!is_done && !assign_positional(op, call, given)) return false;
   for (int64_t i = 0; i < call.keyword_count(); ++i) {
     if (!assign_keyword(op, PyTuple_GET_ITEM(call.keywords, i), call.values[call.positional_count + i])) return false;
   }

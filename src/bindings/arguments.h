@@ -39,11 +39,13 @@ class ParsedArguments {
   void release() noexcept;
   bool try_overload(const Operator& op, const PythonArguments& call);
   bool read_common(const Operator& op, const Argument& argument, PyObject* object, Value& value);
+  bool read_common_list(const Operator& op, const PythonArguments& call, int64_t position);
   bool assign_positional(const Operator& op, const PythonArguments& call, int64_t given);
   bool assign_keyword(const Operator& op, PyObject* keyword, PyObject* object);
   bool assign_out(const Operator& op, PyObject* out);
   bool assign(const Operator& op, int64_t position, PyObject* object);
   bool read(const Operator& op, const Argument& argument, PyObject* object, Value& value);
+  bool read_tensors(const Argument& argument, Span<PyObject*> items, Value& value);
   bool read_list(const Argument& argument, Span<PyObject*> items, Value& value);
   std::optional<Scalar> read_number(PyObject* object) const;
 

@@ -104,7 +104,7 @@ class Axes {
 /// a block.
 class Reduction {
  public:
-  Reduction(const Tensor& input, uint64_t dims, const Reducer& reducer, double parameter)
+  [[gnu::noinline]] Reduction(const Tensor& input, uint64_t dims, const Reducer& reducer, double parameter)
       : data_(input.data<char>()), dtype_(input.dtype()), reducer_(reducer), parameter_(parameter) {
     const bool is_empty = input.numel() == 0;
     for (int64_t d = input.dim() - 1; d >= 0; --d) {
@@ -256,9 +256,33 @@ class Reduction {
   bool is_gathered_ = false;
 };
 
+/// Folds a small packed input as the one block that a Reduction would cut it into, without the cost of planning. False
+/// unless it reduces the first few dimensions or the last few.
+bool try_as_one_block(const Tensor& input, uint64_t dims, const Reducer& reducer, StateSink sink, double parameter) {
+  if (input.numel() > kRowLength || input.numel() == 0 || !input.is_contiguous() || input.dtype() != reducer.dtype) {
+    return false;
+  }
+  const IntSpan sizes = input.sizes();
+  const auto is_reduced = [dims](int64_t d) { return ((dims >> d) & 1U) != 0; };
+  int64_t d = sizes.size() - 1;
+  const bool by_rows = d < 0 || is_reduced(d);
+  int64_t columns = 1;
+  int64_t rows = 1;
+  for (; d >= 0 && is_reduced(d) == by_rows; --d) columns *= sizes[d];
+  for (; d >= 0 && is_reduced(d) != by_rows; --d) rows *= sizes[d];
+  const int64_t count = by_rows ? rows : columns;
+  if (d >= 0 || columns == 1 || count * reducer.state_size > kTileBytes / 2) return false;
+  if (!by_rows && (rows == 1 || rows > kShortColumn)) return false;
+  alignas(64) char states[kTileBytes / 2];
+  (by_rows ? reducer.fold_rows : reducer.fold_columns)(states, {input.data(), rows, columns, columns, 0, parameter});
+  sink(states, count, 0, 1);
+  return true;
+}
+
 }  // namespace
 
 void reduce(const Tensor& input, uint64_t dims, const Reducer& reducer, StateSink sink, double parameter) {
+  if (try_as_one_block(input, dims, reducer, sink, parameter)) return;
   Reduction(input, dims, reducer, parameter).run(sink);
 }
 

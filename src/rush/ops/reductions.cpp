@@ -51,7 +51,13 @@ void check_norm_dtype(DType input, DType dtype) {
 }  // namespace
 
 TensorSpec sum_shape(const Tensor& self, OptionalIntSpan dim, bool keepdim, std::optional<DType> dtype) {
-  return {ReducedDims(self.sizes(), dim).result_sizes(keepdim), accumulation_dtype(self.dtype(), dtype)};
+  const IntSpan sizes = self.sizes();
+  const ReducedDims dims(sizes, dim);
+  TensorSpec spec(IntSpan(), accumulation_dtype(self.dtype(), dtype));
+  for (int64_t d = 0; d < sizes.size(); ++d) {
+    if (keepdim || !dims.contains(d)) spec.layout.sizes.push_back(dims.contains(d) ? 1 : sizes[d]);
+  }
+  return spec;
 }
 
 TensorSpec nansum_shape(const Tensor& self, OptionalIntSpan dim, bool keepdim, std::optional<DType> dtype) {
