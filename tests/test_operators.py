@@ -225,6 +225,18 @@ def test_the_layout_of_inputs_makes_no_difference(row):
     run_check("strided", row, check, ONE_OF_EACH_PATH)
 
 
+@for_rows(lambda row: not row.reads_layout)
+def test_compiling_makes_no_difference(row, defer_everything):
+    def still_pending(tensor):
+        return tensor * 1 if tensor.is_floating_point() else tensor
+
+    def check(call):
+        compiled = torch.compile(Call(row, call.sample, call.dtype, arrange=still_pending).observations)
+        assert_same(call, compiled(), call.observations())
+
+    run_check("compiled", row, check, [torch.float32])
+
+
 @for_rows()
 def test_meta_results_have_the_cpu_layouts(row):
     def facts(call):

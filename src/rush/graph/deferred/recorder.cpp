@@ -207,7 +207,8 @@ class ThreadRecorder final : public Recorder {
   bool can_defer(const Tensor& tensor, bool is_output) const {
     if (!tensor.defined()) return true;
     const StorageImpl& storage = *tensor.storage();
-    if (storage.is_exposed() || tensor.is_complex() || (tensor.keys() & (keys::kUnresolved | keys::kPython)) != 0) {
+    const bool is_ordinary = is_integer_or_bool(tensor.dtype()) || kFloatingTypes.contains(tensor.dtype());
+    if (storage.is_exposed() || !is_ordinary || (tensor.keys() & (keys::kUnresolved | keys::kPython)) != 0) {
       return false;
     }
     if (tensor.numel() > 0 && tensor.layout().extent().end * tensor.itemsize() > storage.nbytes()) return false;
