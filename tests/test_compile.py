@@ -19,11 +19,8 @@ from rushlight.testing import assert_close
 
 
 @pytest.fixture(autouse=True)
-def defer_everything():
-    previous = torch._C._set_fewest_deferred_elements(0)
+def seeded(defer_everything):
     torch.manual_seed(0)
-    yield
-    torch._C._set_fewest_deferred_elements(previous)
 
 
 def kernels(function, *args):
@@ -163,6 +160,28 @@ def test_changed_weights_are_seen(change):
             change(weight)
             expected = model(x)
             assert_close(compiled(x), expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+
+
+def test_weights_in_a_mapped_file_are_packed_once_nothing_else_reaches_them(tmp_path):
+    def on(storage):
+        return torch.empty(0).set_(storage)
+
+    torch.ones(2, 512, 512).numpy().tofile(tmp_path / "weights")
+    whole = torch.UntypedStorage.from_file(str(tmp_path / "weights"), False, 2 << 20)
+    weight, overlapping = on(whole[: 1 << 20]).view(512, 512), on(whole[:4])
+    x = torch.ones(64, 512)
+    corner = torch.compile(lambda: (x @ weight)[0, 0].item())
+    torch.compiler.reset()
+    assert corner() == 512
+    on(whole)[0] = 2
+    del whole
+    assert corner() == 513
+    overlapping[0] = 3
+    assert (corner(), torch._C._packed_weight_bytes()) == (514, 0)
+    del overlapping
+    assert (corner(), torch._C._packed_weight_bytes() > 0) == (514, True)
+    on(weight.untyped_storage()[:4])[0] = 4
+    assert corner() == 515
 
 
 def test_packed_weights_go_with_the_model():

@@ -23,6 +23,8 @@ class DeferredStorage {
     storage.deferred_ -= was_written ? StorageImpl::kAwaitsWrite + 1 : 1;
   }
   static void watch(StorageImpl& storage) { storage.is_watched_.store(true, std::memory_order_relaxed); }
+  /// Forbids resizing, as share_outside() does, but leaves is_private() to decide who can reach the bytes.
+  static void pin(StorageImpl& storage, bool is_pinned) { storage.is_shared_outside_ = is_pinned; }
 
   /// The bytes as they are now, which is null if there are none.
   static char* memory(const StorageImpl& storage) { return storage.data_; }

@@ -10,6 +10,7 @@
 
 #include "rush/api/copies.h"
 #include "rush/core/deferred_storage.h"
+#include "rush/core/storage_slices.h"
 #include "rush/cpu/prepacked.h"
 #include "rush/dispatch/call.h"
 #include "rush/graph/deferred/known_operators.h"
@@ -162,8 +163,8 @@ class ThreadRecorder final : public Recorder {
     const bool is_convolution = &op == known_operators().convolution;
     // An image often comes straight from NumPy, and copying it costs little beside convolving it.
     EditedArguments edited(op, arguments);
-    if (is_convolution && is_inference && arguments[kInput].tensor().storage()->is_exposed() &&
-        !arguments[kWeight].tensor().storage()->is_exposed()) {
+    if (is_convolution && is_inference && !is_private(*arguments[kInput].tensor().storage()) &&
+        is_private(*arguments[kWeight].tensor().storage())) {
       edited.replace(kInput, 0, clone(arguments[kInput].tensor()));
     }
     return record(op, edited.values(), outputs,
@@ -206,9 +207,9 @@ class ThreadRecorder final : public Recorder {
 
   bool can_defer(const Tensor& tensor, bool is_output) const {
     if (!tensor.defined()) return true;
-    const StorageImpl& storage = *tensor.storage();
+    StorageImpl& storage = *tensor.storage();
     const bool is_ordinary = is_integer_or_bool(tensor.dtype()) || kFloatingTypes.contains(tensor.dtype());
-    if (storage.is_exposed() || !is_ordinary || (tensor.keys() & (keys::kUnresolved | keys::kPython)) != 0) {
+    if (!is_private(storage) || !is_ordinary || (tensor.keys() & (keys::kUnresolved | keys::kPython)) != 0) {
       return false;
     }
     if (tensor.numel() > 0 && tensor.layout().extent().end * tensor.itemsize() > storage.nbytes()) return false;
