@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from distributed import distributed
 from footprint import model_memory, start_up
 from harness import Options, Row, race
 
@@ -39,6 +40,7 @@ GROUPS = {
         "Compiled models", partial(race, "compiled"), "torch.compile", runs_by_default=False, is_charted=True
     ),
     "frozen": Group("Frozen models", partial(race, "frozen"), "ONNX Runtime", is_charted=True),
+    "distributed": Group("Two ranks on one machine", distributed, peer="PyTorch on gloo"),
     "memory": Group("Peak memory of models", model_memory),
     **{
         f"operators-{variant}": Group(variant, partial(operators, variant), runs_by_default=False, is_summarised=True)

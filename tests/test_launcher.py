@@ -218,7 +218,7 @@ def test_check_lists_what_is_lacking_without_running_anything(python):
         from torch import nn, unheard_of
         raise SystemExit(9)
         F.relu(nn.Linear(1, 1).weight), F.absent.deeper, other.torch.absent
-        nn.DataParallel
+        import torch.distributed.fsdp as fsdp; fsdp.fully_shard
         nn.assigned = 1
     """
     files = {"project/model.py": program, "project/.cache/old.py": "import torch.absent", "fine.py": "import torch"}
@@ -226,7 +226,7 @@ def test_check_lists_what_is_lacking_without_running_anything(python):
         1,
         "project/model.py:2: torch.unheard_of is missing\n"
         "project/model.py:4: torch.nn.functional.absent is missing\n"
-        "project/model.py:5: torch.nn.DataParallel can be imported, but not used\n",
+        "project/model.py:5: torch.distributed.fsdp.fully_shard can be imported, but not used\n",
         "",
     )
     assert python("-m", "rushlight", "check", "fine.py").returncode == 0

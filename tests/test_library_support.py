@@ -8,7 +8,7 @@ from rushlight.distributions import constraints
 
 
 def test_absent_devices_say_so():
-    assert not any(module.is_available() for module in (torch.xpu, torch.backends.mps, torch.distributed))
+    assert not any(module.is_available() for module in (torch.xpu, torch.backends.mps))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

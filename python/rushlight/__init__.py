@@ -187,6 +187,7 @@ _SUBMODULES = [
     "fft",
     "func",
     "functional",
+    "futures",
     "fx",
     "hub",
     "jit",

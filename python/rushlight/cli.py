@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 USAGE = """\
-usage: rushlight run [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
+usage: rushlight run [-n RANKS] [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENTS]
        rushlight alias
        rushlight check PATH...
        rushlight show MODEL [--method NAME] [--picture FILE]
@@ -22,6 +22,7 @@ usage: rushlight run [--profile] [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE 
 run    Does what `python` does with the same arguments, except that `import torch` gives Rushlight,
        in the program and in the Python processes that it starts.
        With --profile, prints at exit which operators the time went to.
+       With -n, starts that many ranks of a torch.distributed job. Under mpiexec or srun, joins theirs.
 alias  Makes `torch` in this environment load Rushlight, for plain `python` and for pip.
 check  Lists the `torch` names that the Python files under each PATH use and Rushlight lacks.
 show   Prints the tensors and the graph of a model that torch.jit.save wrote.
@@ -39,6 +40,10 @@ def main(arguments: Sequence[str] | None = None, python_options: Sequence[str] =
         case ["-V" | "--version"]:
             print(f"rushlight {version.rushlight} (PyTorch API {version.__version__})")
             return 0
+        case ["run", "-n", count, *rest]:
+            return _run_ranks(count, [*python_options], rest)
+        case ["run", "--profile", "-n", count, *rest]:
+            return _run_ranks(count, [*python_options], ["--profile", *rest])
         case ["run", "--profile", *python_arguments]:
             os.environ[compat.PROFILED_PROCESS] = str(os.getpid())
             return _run([*python_options, *python_arguments])
@@ -84,8 +89,22 @@ def _run(python_arguments: list[str]) -> int:
             print(f"rushlight: -{letter} would stop Python from loading the alias for `torch`", file=sys.stderr)
             return 2
     compat.reach_child_processes()
+    if any(name in os.environ for name in ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")):
+        from rushlight.distributed._environment import adopt_cluster_job
+
+        adopt_cluster_job()
     # A fresh interpreter in the same process leaves no trace in tracebacks, `__main__`, signals or the exit status.
     return os.execv(sys.executable, [sys.executable, *python_arguments])
+
+
+def _run_ranks(count: str, python_options: list[str], arguments: list[str]) -> int:
+    if not count.isdecimal() or int(count) < 1 or not arguments:
+        print("rushlight: -n takes a positive number and a program, as in `run -n 4 train.py`", file=sys.stderr)
+        return 2
+    from rushlight.distributed import _launcher
+
+    command = [sys.executable, *python_options, "-m", "rushlight", "run", *arguments]
+    return _launcher.exit_status(lambda: _launcher.run(_launcher.Launch(lambda _: command, int(count))))
 
 
 def _option_letters(python_arguments: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-__all__ = ["current_device", "device_count", "is_available", "synchronize"]
+__all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
 
 
 def is_available() -> bool:
@@ -19,3 +19,7 @@ def current_device() -> str:
 
 def synchronize(device: object = None) -> None:
     """Returns at once: an operator on the CPU has finished by the time that it returns."""
+
+
+def set_device(device: object) -> None:
+    """There is only one to choose."""

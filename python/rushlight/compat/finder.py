@@ -16,12 +16,13 @@ from rushlight.compat.names import is_within, to_rushlight, to_torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from importlib.metadata import Distribution, DistributionFinder
     from types import ModuleType
     from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_LIGHTNING_MPI = ("lightning.fabric.plugins.environments.mpi", "lightning_fabric.plugins.environments.mpi")
 
 
 def activate() -> None:
@@ -46,9 +47,20 @@ def _adopt(name: str, module: ModuleType) -> None:
                     setattr(value, "__firstlineno__", first_line)  # noqa: B010
 
 
+def _spare_mpi(module: Any) -> None:
+    """Wherever mpi4py is installed, Lightning starts MPI to ask if `mpiexec` started the program. That leaves the
+    process in a job of its own for good, so when the environment says no, give it that answer."""
+    from rushlight.distributed._environment import cluster_place
+
+    if cluster_place() is None:
+        module.MPIEnvironment.detect = staticmethod(lambda: False)
+
+
 class Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         own_name = to_rushlight(name)
+        if name in _LIGHTNING_MPI:
+            return _with_loader(self._find_own_spec(name, path), _spare_mpi)
         if not is_within(own_name, "rushlight"):
             return placeholders.find_spec(name) if name in placeholders.EMPTIED_MODULES else None
         spec = self._find_own_spec(own_name, path)
@@ -58,9 +70,7 @@ class Finder:
                 # Later finders would go on to offer the `torchgen` of an installed PyTorch.
                 return ModuleSpec(name, loader) if path is None else None
             return ModuleSpec(name, loader, origin=spec.origin)
-        if spec is not None:
-            spec.loader = _AdoptingLoader(spec.loader)  # type: ignore[assignment]
-        return spec
+        return _with_loader(spec, lambda module: _adopt(name, module))
 
     def _find_own_spec(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         if path is None and name != "rushlight":
@@ -97,11 +107,17 @@ class _AliasLoader:
         return find_spec(self._own_name).loader.get_code(self._own_name)  # type: ignore[union-attr]
 
 
-class _AdoptingLoader:
+def _with_loader(spec: ModuleSpec | None, afterwards: Callable[[Any], None]) -> ModuleSpec | None:
+    if spec is not None:
+        spec.loader = _WatchingLoader(spec.loader, afterwards)  # type: ignore[assignment]
+    return spec
+
+
+class _WatchingLoader:
     """Stands in for the real loader until the module has run."""
 
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
+    def __init__(self, loader: Any, afterwards: Callable[[Any], None]) -> None:
+        self._loader, self._afterwards = loader, afterwards
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -109,4 +125,4 @@ class _AdoptingLoader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _adopt(module.__spec__.name, module)
+        self._afterwards(module)

@@ -13,32 +13,45 @@ from rushlight.compat.names import is_within, to_torch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
-    from typing import Any, NoReturn
+    from typing import Any
 
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
     "torch": "PyTorchFileReader SymBool SymFloat SymInt",
+    "torch._C._distributed_c10d": "Reducer",
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
     "torch.ao.quantization": "DeQuantStub QuantStub",
     "torch.autograd.profiler": "emit_nvtx",
-    "torch.distributed.algorithms.join": "Join",
-    "torch.distributed.tensor": "DTensor",
+    "torch.distributed": "DeviceMesh init_device_mesh",
+    "torch.distributed._composable.fsdp": "fully_shard",
+    "torch.distributed._functional_collectives": "AsyncCollectiveTensor all_to_all_single_autograd wait_tensor",
+    "torch.distributed._tensor": "DTensor",
+    "torch.distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
+    "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
+    "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "torch.distributed.fsdp": (
+        "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy OffloadPolicy fully_shard"
+    ),
+    "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "torch.distributed.optim": "DistributedOptimizer PostLocalSGDOptimizer",
+    "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
+    "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "torch.distributed.tensor.device_mesh": "DeviceMesh",
+    "torch.distributed.tensor.placement_types": "Partial Placement Replicate Shard _StridedShard",
     "torch.fx": "Graph GraphModule Node Proxy Tracer",
     "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
     "torch.fx.node": "Node Target",
     "torch.fx.proxy": "Proxy",
-    "torch.nn": "DataParallel",
     "torch.nn.attention.flex_attention": (
         "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
     ),
-    "torch.nn.parallel": "DataParallel DistributedDataParallel",
-    "torch.nn.parallel.distributed": "DistributedDataParallel",
     "torch.onnx": "export",
     "torch.onnx.symbolic_opset11": "",
 }
+# Libraries make these as they load, to describe how a DTensor would be laid out. An instance holds nothing.
+_INSTANTIABLE = ("Partial", "Replicate", "Shard")
 # These do nothing but describe the operators of an extension that is linked to libtorch, and fail without it.
 EMPTIED_MODULES = ("torchvision._autograd_registrations", "torchvision._meta_registrations")
 
@@ -46,7 +59,9 @@ EMPTIED_MODULES = ("torchvision._autograd_registrations", "torchvision._meta_reg
 class Placeholder:
     _full_name = ""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.__name__ in _INSTANTIABLE:
+            return super().__new__(cls)
         raise NotImplementedError(
             f"Rushlight does not implement {cls._full_name}; the name exists only so that libraries can be imported"
         )

@@ -13,7 +13,8 @@ lazy_exports(
     {
         "modules": vars(modules)["__all__"],
         "modules.linear_cross_entropy_options": ["LinearCrossEntropyOptions"],
+        "parallel": ["DataParallel"],
         "parameter": ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"],
     },
-    submodules=["attention", "common_types", "functional", "grad", "init", "parameter", "utils", "_reduction"],
+    submodules=["attention", "common_types", "functional", "grad", "init", "parallel", "parameter", "utils", "_reduction"],
 )

@@ -60,4 +60,6 @@ _PACKAGE = os.path.dirname(os.path.dirname(_FOLDER))
 if __name__ == "sitecustomize":
     sys.path[:] = [folder for folder in sys.path if folder != _FOLDER]
     sys.meta_path.insert(0, InstallOnFirstUse())
+    if "RUSHLIGHT_LINE_BUFFERED" in os.environ and sys.stdout is not None:  # Ranks share one output.
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
     _run_shadowed_sitecustomize()

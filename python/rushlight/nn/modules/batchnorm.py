@@ -112,7 +112,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization over the batches of all processes. There is only ever one process."""
+    """Batch normalization that trains on the statistics of all the ranks of `process_group`, on any device."""
 
     def __init__(
         self,
@@ -133,6 +133,21 @@ class SyncBatchNorm(_BatchNorm):
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() < 2:
             raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        dist = torch.distributed
+        if not (self.training and dist.is_initialized() and dist.get_world_size(self.process_group) > 1):
+            return super().forward(input)
+        from rushlight.nn.parallel._batch_norm import synchronized_batch_norm
+
+        self._check_input_dim(input)
+        mean, variance, momentum = None, None, self.momentum
+        if self.track_running_stats and self.num_batches_tracked is not None:
+            mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked.add_(1)
+            momentum = 1 / float(count) if momentum is None else momentum
+        return synchronized_batch_norm(
+            input, mean, variance, self.weight, self.bias, momentum or 0.0, self.eps, self.process_group
+        )
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

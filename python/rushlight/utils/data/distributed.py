@@ -28,8 +28,6 @@ class DistributedSampler(Sampler[_T_co]):
         drop_last: bool = False,
     ) -> None:
         group: Any = torch.distributed
-        if (num_replicas is None or rank is None) and not group.is_available():
-            raise RuntimeError("Requires distributed package to be available; pass num_replicas and rank instead")
         self.num_replicas = group.get_world_size() if num_replicas is None else num_replicas
         self.rank = group.get_rank() if rank is None else rank
         if not 0 <= self.rank < self.num_replicas:

@@ -1,0 +1,1 @@
+"""The parts of PyTorch's launcher that scripts import."""

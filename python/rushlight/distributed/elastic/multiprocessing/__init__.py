@@ -1,0 +1,1 @@
+"""How a launcher reports that its job has ended badly."""
