@@ -220,16 +220,27 @@ class Contraction {
   std::pair<int64_t, int64_t> most_shrinking_pair() const {
     const auto count = [this](Axes axes) {
       double product = 1;
-      for (const int64_t size : sizes_of({axes})) product *= static_cast<double>(size);
+      for (; axes != 0; axes &= axes - 1) product *= static_cast<double>(sizes_[std::countr_zero(axes)]);
       return product;
     };
+    // The axes that at least one, two and three terms have.
+    Axes once = 0;
+    Axes twice = 0;
+    Axes thrice = 0;
+    for (const Term& term : terms_) {
+      thrice |= twice & term.axes;
+      twice |= once & term.axes;
+      once |= term.axes;
+    }
+    constexpr int64_t kMostCandidates = 128;  // Or the search would take longer than the products.
     std::pair<int64_t, int64_t> best{0, 1};
     std::optional<double> least_growth;
-    for (int64_t second = 1; second < terms_.size(); ++second) {
+    for (int64_t second = 1; second < std::min(terms_.size(), kMostCandidates); ++second) {
       for (int64_t first = 0; first < second; ++first) {
         const Axes left = terms_[first].axes;
         const Axes right = terms_[second].axes;
-        const double growth = count((left | right) & needed_after(first, second)) - count(left) - count(right);
+        const Axes needed = output_ | thrice | (twice & ~(left & right));
+        const double growth = count((left | right) & needed) - count(left) - count(right);
         if (least_growth && *least_growth <= growth) continue;
         least_growth = growth;
         best = {first, second};
