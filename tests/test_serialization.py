@@ -238,6 +238,9 @@ def test_a_changed_byte_is_reported_or_harmless():
         (b"\n<!DOCTYPE html><title>404</title>", "web page"),
         (b"\x02\0\0\0\0\0\0\0{}", "safetensors"),
         (pickle.dumps([1]), "plain pickle"),
+        (b"\xef\xbb\xbf<html>", "web page"),
+        (b'{"error": "Entry not found"}', "JSON"),
+        (b"GGUF\3\0\0\0", "GGUF"),
     ],
 )
 def test_a_file_of_another_kind_is_named(content, cause):
@@ -286,3 +289,32 @@ def test_deepcopy_keeps_views_together_and_apart_from_the_original():
     assert copied["leaf"].grad is not original["leaf"].grad
     with pytest.raises(RuntimeError, match="graph leaves"):
         copy.deepcopy(original["leaf"] * 2)
+
+
+def zipped_again(records):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in records.items():
+            archive.writestr(name, content)
+    return io.BytesIO(stream.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("folder", "clutter"), [("", []), ("modèle v2/", ["__MACOSX/._data.pkl", ".DS_Store"]), ("a/b/", ["a/", "a/b/"])]
+)
+def test_a_checkpoint_that_was_unpacked_and_zipped_again_loads(folder, clutter):
+    original = zipfile.ZipFile(saved({"weight": torch.arange(4)}))
+    records = {folder + name.partition("/")[2]: original.read(name) for name in original.namelist()}
+    assert torch.load(zipped_again(dict.fromkeys(clutter, b"") | records))["weight"].tolist() == [0, 1, 2, 3]
+
+
+def test_a_checkpoint_inside_a_zip_file_is_named():
+    with pytest.raises(pickle.UnpicklingError, match="model.pt.*unpack it first"):
+        torch.load(zipped_again({"model.pt": saved(torch.ones(1)).getvalue()}))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_checkpoint_with_padding_loads_and_one_whose_line_ends_were_converted_is_refused(zipped):
+    content = saved(torch.full([4], 10), zipped).getvalue()
+    assert torch.load(io.BytesIO(content + bytes(512))).tolist() == [10] * 4
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(io.BytesIO(content.replace(b"\n", b"\r\n")))

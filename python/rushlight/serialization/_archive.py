@@ -74,7 +74,10 @@ def read(file: IO[bytes], reader: Reader, placement: Placement, mapped_path: str
     if archive.has("constants.pkl"):
         raise NotImplementedError("This file is a TorchScript archive, which Rushlight cannot load")
     if not archive.has("data.pkl"):
-        raise _files.BadCheckpointError("This zip file is not a checkpoint written by torch.save: it has no data.pkl")
+        raise _files.BadCheckpointError(
+            "This zip file is not a checkpoint written by torch.save: it has no data.pkl, but holds "
+            f"{archive.first_names()}. If the checkpoint is one of its files, unpack it first"
+        )
     byteorder = archive.read_bytes("byteorder").decode("latin-1") if archive.has("byteorder") else "little"
     if byteorder not in ("little", "big"):
         raise _files.damaged(file, f"its byte order is {byteorder!r:.50}")
@@ -123,6 +126,9 @@ class _Archive:
 
     def has(self, name: str) -> bool:
         return name in self._entries
+
+    def first_names(self) -> list[str]:
+        return list(self._entries)[:3]
 
     def read_bytes(self, name: str) -> bytes:
         nbytes = self._entries[name].file_size

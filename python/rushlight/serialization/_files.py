@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import errno
 import os
@@ -45,12 +46,19 @@ def is_safetensors(start: bytes) -> bool:
 def wrong_format(file: IO[bytes], start: bytes) -> Exception:
     if not start:
         return EOFError(f"Ran out of input: {_name(file)} is empty, or is positioned at its end")
-    if start.startswith(b"version https://git-lfs"):
+    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    if text.startswith(b"version https://git-lfs"):
         kind = "is a Git LFS pointer; fetch the real file with `git lfs pull`"
-    elif start.lstrip().startswith(b"<"):
+    elif text.startswith(b"<"):
         kind = "is a web page, probably the error page of a failed download"
     elif is_safetensors(start):
         kind = "is a safetensors file; read it with safetensors.torch.load_file"
+    elif text.startswith(b"{"):
+        kind = "is JSON, probably a configuration or the error message of a failed download"
+    elif start.startswith(b"GGUF"):
+        kind = "is a GGUF file; transformers reads those, with `gguf_file=`"
+    elif start.startswith(b"\x89HDF"):
+        kind = "is an HDF5 file, as Keras writes"
     elif start.startswith(b"\x93NUMPY"):
         kind = "is a NumPy array; read it with numpy.load"
     elif start.startswith(b"\x1f\x8b"):
