@@ -56,10 +56,3 @@ def test_models_built_from_a_seed_give_pytorchs_results(results, tmp_path):
     for model, stages in json.loads(run("language_models.py", tmp_path, launcher=())).items():
         assert results[model]["built"]["padded"] == stages["built"]["padded"]
         np.testing.assert_allclose(results[model]["built"]["logits"], stages["built"]["logits"], atol=1e-4)
-
-
-@needs("transformers", "torch")
-def test_some_architectures_give_pytorchs_outputs_and_gradients(tmp_path):
-    names = "bert", "mixtral", "resnet", "t5", "vit"
-    report = run("architectures.py", tmp_path, *names, launcher=())
-    assert report.endswith("5 run on PyTorch, 5 agree\n")

@@ -5,7 +5,7 @@ shrunk model runs on PyTorch. The exit status is 1 if fewer than `--need` percen
 """
 
 import argparse
-import contextlib
+import gc
 import inspect
 import os
 import pickle
@@ -18,61 +18,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from tiny_models import RECIPES, Recipe, candidate_inputs, shrunk
 
-WIDTH, IMAGE, VOCABULARY = 32, 32, 128
-SMALL = {
-    2: """num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers num_decoder_layers depth
-        num_encoder_layers num_experts_per_tok num_conv_pos_embedding_groups num_attention_heads num_key_value_heads
-        n_head n_heads num_heads encoder_attention_heads decoder_attention_heads""",
-    1: "n_group topk_group",
-    4: "num_experts num_local_experts n_routed_experts moe_num_experts",
-    8: "patch_size",
-    WIDTH // 2: "head_dim d_kv d_head kv_channels kv_lora_rank q_lora_rank",
-    WIDTH: "hidden_size d_model n_embd dim embed_dim embedding_size word_embed_proj_dim projection_dim emb_dim",
-    48: """intermediate_size d_ff ffn_dim encoder_ffn_dim decoder_ffn_dim moe_intermediate_size ffn_hidden_size d_inner
-        shared_expert_intermediate_size""",
-    VOCABULARY: "vocab_size",
-}
+# Text, vision, audio and time series; attention, convolution, experts and state spaces.
+QUICK = """bart bert clip convnext deberta-v2 deepseek_v3 detr gemma3_text gpt2 llama mamba mixtral mobilenet_v2
+    patchtst qwen3 resnet swin t5 vit wav2vec2 whisper""".split()
 MOST_PARAMETERS = 30_000_000
-SECONDS_EACH = 60
+SECONDS_EACH = 30  # Of processor time.
 TOLERANCE = 2e-3  # Of the largest magnitude among a model's outputs, or among its gradients.
-
-
-def shrunk(settings):
-    """A configuration's dictionary, with small sizes."""
-    result = {key: shrunk(value) if isinstance(value, dict) else value for key, value in settings.items()}
-    for value, names in SMALL.items() if "depths" not in settings else ():  # Stages have widths of their own.
-        result.update({name: value for name in names.split() if type(settings.get(name)) is int and settings[name] > 0})
-    for key, value in settings.items():
-        if str(key).endswith(("_token_id", "_token_index")) and isinstance(value, int):
-            result[key] = min(value, VOCABULARY - 1)
-        elif key in ("layer_types", "mlp_layer_types", "layers_block_type") and isinstance(value, list):
-            result[key] = [value[0], value[-1]]
-        elif key == "mrope_section" and isinstance(value, list) and len(value) == 3:
-            result[key] = [2, 3, 3]
-        elif key == "depths" and isinstance(value, (list, tuple)):
-            result[key] = [1] * len(value)
-        elif key == "image_size" and isinstance(value, int):
-            result[key] = IMAGE if type(settings.get("patch_size")) is int and "depths" not in settings else value
-    return result
-
-
-def candidate_inputs(model, random):
-    """Sets of inputs to try, from the fullest down."""
-    config, accepted = model.config, inspect.signature(model.forward).parameters
-    vision = getattr(config, "vision_config", None) or config
-    side = vision.image_size if isinstance(getattr(vision, "image_size", None), int) else 64
-    frames = 2 * getattr(config, "max_source_positions", 20)
-    offered = {
-        "input_ids": random.integers(3, 100, (2, 12)),
-        "decoder_input_ids": random.integers(3, 100, (2, 5)),
-        "pixel_values": random.standard_normal((2, getattr(vision, "num_channels", 3), side, side), np.float32),
-        "input_values": random.standard_normal((2, 4000), np.float32),
-        "input_features": random.standard_normal((2, getattr(config, "num_mel_bins", 80), frames), np.float32),
-    }
-    everything = {name: value for name, value in offered.items() if name in accepted}
-    needed = (model.main_input_name, "decoder_input_ids")
-    return [everything, {name: value for name, value in everything.items() if name in needed}]
 
 
 def floating_tensors(value):
@@ -84,36 +37,73 @@ def floating_tensors(value):
     return [tensor for part in parts for tensor in floating_tensors(part)]
 
 
-def evaluate(name, choices):
+def build(name, recipe):
     import torch
     from transformers import AutoConfig, AutoModel
 
     default = AutoConfig.for_model(name)
-    config = type(default).from_dict(shrunk(default.to_dict()))
+    config = type(default).from_dict(shrunk(default.to_dict(), Recipe(*recipe)))
     with torch.device("meta"):
         count = sum(parameter.numel() for parameter in AutoModel.from_config(config).parameters())
     if count > MOST_PARAMETERS:
         raise ValueError(f"{count} parameters remain after shrinking")
     torch.manual_seed(0)
-    model = AutoModel.from_config(config, dtype=torch.float32).eval()
+    return AutoModel.from_config(config, dtype=torch.float32).eval()
+
+
+def search(name):
+    """The first way to shrink the model and to feed it that works, and the results."""
+    faults = []
+    for recipe in RECIPES:
+        if not recipe.fills_gaps and sum(", inputs 0" in fault for fault in faults) >= 3:
+            continue  # It is probably the inputs that do not fit.
+        try:
+            model = build(name, recipe)
+            candidates = len(candidate_inputs(model, None))
+        except Exception as error:
+            faults.append(f"{tuple(recipe)}: {error!r:.300}")
+            continue
+        if not candidates:
+            raise ValueError(f"there are no inputs for {list(inspect.signature(model.forward).parameters)}")
+        randomise(model)
+        for choice in range(candidates):
+            try:
+                return (tuple(recipe), choice), evaluate(model, choice)
+            except Exception as error:
+                faults.append(f"{tuple(recipe)}, inputs {choice}: {error!r:.300}")
+    raise ValueError("\n".join(faults))
+
+
+def repeat(name, way):
+    return way, evaluate(randomise(build(name, way[0])), way[1])
+
+
+def randomise(model):
+    """Default initial values hide faults behind zeros and ones."""
+    import torch
+
     random = np.random.default_rng(0)
-    for parameter in model.parameters():  # Default initial values hide faults behind zeros and ones.
+    for parameter in model.parameters():
         if parameter.is_floating_point() and parameter.numel():
             noise = torch.from_numpy(np.asarray(random.standard_normal(tuple(parameter.shape), np.float32)))
             parameter.data = noise / parameter[0].numel() ** 0.5 if parameter.dim() > 1 else 0.5 + 0.1 * noise
+    return model
 
-    candidates = candidate_inputs(model, random)
-    for choice in choices:
-        with contextlib.suppress(Exception) if choice != choices[-1] else contextlib.nullcontext():
-            torch.manual_seed(0)
-            outputs = floating_tensors(model(**{k: torch.from_numpy(v) for k, v in candidates[choice].items()}))
-            break
+
+def evaluate(model, choice):
+    import torch
+
+    random = np.random.default_rng(1)
+    inputs = {name: torch.from_numpy(value) for name, value in candidate_inputs(model, random)[choice]().items()}
+    model.zero_grad()
+    torch.manual_seed(0)
+    outputs = floating_tensors(model(**inputs))
     weights = [torch.from_numpy(np.asarray(random.standard_normal(tuple(o.shape), np.float32))) for o in outputs]
     sum((output * weight)[output.isfinite()].sum() for output, weight in zip(outputs, weights, strict=True)).backward()
     gradients = [torch.zeros(0) if p.grad is None else p.grad.to_dense() for p in model.parameters()]
     groups = {"outputs": outputs, "gradients": gradients}
     # A sample of each tensor keeps the files small.
-    return choice, {
+    return {
         group: [(tuple(t.shape), t.detach().float().flatten()[:: t.numel() // 2000 + 1].numpy()) for t in tensors]
         for group, tensors in groups.items()
     }
@@ -127,15 +117,15 @@ def record(names, folder, oracle):
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     torch.set_num_threads(1)
-    evaluate("llama", [0])  # So that the forks find most modules imported.
+    search("llama")  # So that the forks find most modules imported.
+    gc.freeze()
     for name in names:
-        choices = [0, 1] if oracle is None else [read(oracle, name)[0]]
-        if (folder / name).exists() or choices == [None]:
+        if (folder / name).exists() or (oracle is not None and read(oracle, name)[0] is None):
             continue
         if os.fork() == 0:
-            signal.alarm(SECONDS_EACH)
+            signal.setitimer(signal.ITIMER_PROF, SECONDS_EACH * (1 if oracle is None else 2))
             try:
-                result = evaluate(name, choices)
+                result = search(name) if oracle is None else repeat(name, read(oracle, name)[0])
             except Exception:
                 result = None, traceback.format_exc()
             (folder / name).write_bytes(pickle.dumps(result))
@@ -161,10 +151,10 @@ def difference(ours, theirs):
     return None
 
 
-def compare(names, folder, need):
+def compare(names, folder, need, is_quick):
     from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
-    names = names or sorted(MODEL_MAPPING_NAMES)
+    names = QUICK if is_quick else names or sorted(MODEL_MAPPING_NAMES)
     for library, launcher in ("pytorch", []), ("rushlight", ["-m", "rushlight", "run"]):
         (folder / library).mkdir(parents=True, exist_ok=True)
         command = [sys.executable, *launcher, __file__, "--folder", folder, "--record", library, *names]
@@ -177,12 +167,13 @@ def compare(names, folder, need):
         if fault:
             print(f"{name}: {fault}")
     print(f"{len(names)} architectures, {len(running)} run on PyTorch, {agreeing} agree")
-    return bool(running) and 100 * agreeing >= need * len(running)
+    return agreeing == len(names) if is_quick else bool(running) and 100 * agreeing >= need * len(running)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="model types; the default is all")
+    parser.add_argument("--quick", action="store_true", help="only a few, of many kinds; each must run and agree")
     parser.add_argument("--folder", type=Path, help="keeps results here, and reuses those that are there")
     parser.add_argument("--need", type=float, default=95, metavar="PERCENT")
     parser.add_argument("--record", help=argparse.SUPPRESS)
@@ -191,7 +182,7 @@ def main():
         oracle = None if options.record == "pytorch" else options.folder / "pytorch"
         return record(options.names, options.folder / options.record, oracle)
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not compare(options.names, options.folder or Path(scratch), options.need))
+        sys.exit(not compare(options.names, options.folder or Path(scratch), options.need, options.quick))
 
 
 if __name__ == "__main__":
