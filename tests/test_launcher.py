@@ -252,3 +252,15 @@ def test_the_version_compares_as_a_version():
     assert "2.13.0rc1" < version == "2.13.0"
     assert version != "nightly"
     assert {version: 1}["2.13.0"] == 1
+
+
+def test_info_prints_what_a_bug_report_needs():
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "RUSHLIGHT_ISA": "baseline"}
+    command = [sys.executable, "-m", "rushlight", "info"]
+    lines = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout.splitlines()
+    facts = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    assert facts["Instruction set"] == "baseline"
+    assert facts["Threads"].startswith("1,")
+    assert facts["Back ends"].startswith("cpu")
+    assert facts["Python"].startswith(sys.version.split()[0])
+    assert "RUSHLIGHT_ISA=baseline" in facts["Environment"]
