@@ -143,3 +143,8 @@ def test_a_conversion_without_gradients_does_not_cut_a_later_graph(mode):
             x @ weight
         (x @ weight).sum().backward()
     assert weight.grad.eq(2).all()
+
+
+def test_the_older_spelling_for_the_cpu_works():
+    with torch.cpu.amp.autocast():
+        assert (torch.ones(1, 1) @ torch.ones(1, 1)).dtype == torch.bfloat16

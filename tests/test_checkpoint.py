@@ -72,3 +72,22 @@ def test_checkpoint_sequential_runs_every_step():
     x = torch.tensor(1.0, requires_grad=True)
     checkpoint_sequential([lambda v: v * v] * 5, 2, x, use_reentrant=False).backward()
     assert x.grad == 32
+
+
+def test_a_selective_checkpoint_computes_again_only_what_it_was_not_told_to_keep():
+    from rushlight.utils.checkpoint import create_selective_checkpoint_contexts
+    from rushlight.utils.flop_counter import FlopCounterMode
+
+    def function(x):
+        return ((x @ x).sin() @ x).cos().sum()
+
+    def backward(*kept):
+        contexts = create_selective_checkpoint_contexts(list(kept))
+        result = checkpoint(function, x, use_reentrant=False, context_fn=lambda: contexts)
+        with FlopCounterMode(display=False) as counter:
+            torch.testing.assert_close(torch.autograd.grad(result, x), expected)
+        return counter.get_total_flops() // (2 * 3**3)
+
+    x = torch.randn(3, 3, requires_grad=True)
+    expected = torch.autograd.grad(function(x), x)
+    assert (backward(), backward(torch.ops.aten.mm.default)) == (6, 4)

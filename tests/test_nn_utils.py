@@ -145,3 +145,18 @@ def test_pruning_twice_keeps_both_methods_in_one_container():
     prune.remove(layer, "weight")
     assert torch.equal(layer.weight != 0, mask.bool())
     assert not layer._forward_pre_hooks
+
+
+def test_transferred_parametrizations_share_their_originals():
+    source, target = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(3, 2)), torch.nn.Linear(3, 2)
+    torch.nn.utils.parametrize.transfer_parametrizations_and_params(source, target)
+    source.parametrizations.weight.original0.data.mul_(2)
+    assert torch.equal(target.weight, source.weight)
+
+
+def test_a_pruning_method_leaves_its_hook_for_the_caller_to_remove():
+    layer = torch.nn.utils.prune.l1_unstructured(torch.nn.Linear(4, 4), "weight", 2)
+    (method,) = layer._forward_pre_hooks.values()
+    method.remove(layer)
+    assert isinstance(layer.weight, torch.nn.Parameter)
+    assert list(layer._forward_pre_hooks.values()) == [method]

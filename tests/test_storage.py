@@ -80,3 +80,9 @@ def test_a_meta_storage_has_a_size_and_no_bytes():
     assert (storage.nbytes(), storage.device.type, storage.data_ptr()) == (12, "meta", 0)
     with pytest.raises(RuntimeError, match="meta"):
         storage.tolist()
+
+
+def test_a_file_is_mapped_as_a_tensor_and_a_buffer_is_copied(tmp_path):
+    shared = torch.from_file(str(tmp_path / "numbers"), shared=True, size=2, dtype=torch.int16).fill_(258)
+    assert shared.is_shared()
+    assert torch.ShortStorage.from_buffer((tmp_path / "numbers").read_bytes(), "big").tolist() == [513, 513]

@@ -60,3 +60,15 @@ def test_type_names_or_converts():
         assert tensor.type(target).dtype == torch.int64
     with pytest.raises(ValueError, match="invalid type"):
         tensor.type("long")
+
+
+def test_symbolic_helpers_and_control_flow_run_as_plain_python():
+    assert (torch.sym_max(3, 2.0), type(torch.sym_max(3, 2.0)), torch.sym_min(3, 2), torch.sym_int(2.9)) == (
+        3,
+        float,
+        2,
+        2,
+    )
+    assert torch.cond(torch.tensor(False), torch.sin, torch.cos, (torch.zeros(()),)).item() == 1
+    assert torch.while_loop(lambda x: x < 5, lambda x: (2 * x,), (torch.ones(()),))[0].item() == 8
+    assert torch._shape_as_tensor(torch.ones(2, 3)).tolist() == [2, 3]

@@ -194,6 +194,7 @@ _SUBMODULES = [
     "library",
     "linalg",
     "mps",
+    "mtia",
     "multiprocessing",
     "nn",
     "onnx",

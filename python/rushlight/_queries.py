@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 __all__ = [
+    "_shape_as_tensor",
     "detach_",
     "get_device",
     "is_complex",
@@ -67,6 +68,10 @@ def is_inference(input: Tensor) -> bool:
 
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     return input.shape == other.shape
+
+
+def _shape_as_tensor(input: Tensor) -> Tensor:
+    return _C.tensor(input.shape, dtype=_C._constants["int64"], device="cpu")
 
 
 def detach_(input: Tensor) -> Tensor:

@@ -49,6 +49,8 @@ PLACEHOLDERS = {
     ),
     "torch.onnx": "export",
     "torch.onnx.symbolic_opset11": "",
+    "torch.utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
+    "torch.utils.data": "IterDataPipe MapDataPipe",
 }
 # Libraries make these as they load, to describe how a DTensor would be laid out. An instance holds nothing.
 _INSTANTIABLE = ("Partial", "Replicate", "Shard")

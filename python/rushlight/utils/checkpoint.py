@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import rushlight as torch
+from rushlight._lazy import lazy_exports
 from rushlight.amp.autocast_mode import as_it_is_now
 from rushlight.autograd.graph import saved_tensors_hooks
 
@@ -79,6 +81,16 @@ def checkpoint(
     region = _Region(run_again, early_stop=early_stop, compare=determinism_check == "default")
     with saved_tensors_hooks(region.pack, region.unpack), first_context:
         return function(*args, **kwargs)
+
+
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The values, with a new leaf in the place of each tensor. Libraries build checkpoints of their own with it."""
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, torch.Tensor) else x for x in inputs)
+
+
+def check_backward_validity(inputs: Iterable[Any]) -> None:
+    if not any(value.requires_grad for value in inputs if isinstance(value, torch.Tensor)):
+        warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
 
 
 def _versions(tensors: list[torch.Tensor]) -> list[int]:
@@ -223,3 +235,15 @@ def checkpoint_sequential(
     for segment in range(segments - 1):
         input = checkpoint(run, segment * length, (segment + 1) * length, input, use_reentrant=use_reentrant, **kwargs)
     return run((segments - 1) * length, len(steps), input)
+
+
+lazy_exports(
+    globals(),
+    {
+        "rushlight.utils._selective_checkpoint": [
+            "CheckpointPolicy",
+            "SelectiveCheckpointContext",
+            "create_selective_checkpoint_contexts",
+        ]
+    },
+)

@@ -35,6 +35,9 @@ _OPERATORS = """adaptive_avg_pool1d avg_pool1d bilinear celu_ channel_shuffle co
     pixel_unshuffle prelu relu_ rrelu_ selu_ threshold_""".split()
 _NN_OPERATORS = """avg_pool2d avg_pool3d elu_ gelu hardtanh_ leaky_relu_ linear logsigmoid one_hot
     scaled_dot_product_attention softplus softshrink""".split()
+# Code that began as a copy of one of these functions imports its helpers from here.
+_BORROWED = """Tensor handle_torch_function has_torch_function has_torch_function_unary
+    has_torch_function_variadic""".split()
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 
 __all__ = [*_FAMILY_OF, *_OPERATORS, *_NN_OPERATORS]
@@ -45,6 +48,8 @@ def __getattr__(name: str) -> Any:
         function = getattr(_rushlight._C._nn, "log_sigmoid" if name == "logsigmoid" else name)
     elif name in _OPERATORS:
         function = getattr(_rushlight, name)
+    elif name in _BORROWED:
+        function = getattr(_rushlight if name == "Tensor" else _rushlight.overrides, name)
     elif name in _FAMILY_OF:
         function = getattr(__import__(_FAMILY_OF[name], globals(), level=1), name)
         # Pickles and libraries know a function by this module's name.

@@ -36,9 +36,16 @@ class DerivedWeight:
         setattr(module, self.name, initial)
         module.register_forward_pre_hook(self)
 
-    def uninstall(self, module: Module, parameter: Parameter, *suffixes: str) -> Module:
+    def restore(self, module: Module, parameter: Parameter, *suffixes: str) -> None:
+        """Puts `parameter` in the place of the sources. The hook stays."""
         for suffix in suffixes:
             delattr(module, f"{self.name}_{suffix}")
         setattr(module, self.name, parameter)
-        del module._forward_pre_hooks[next(key for key, hook in module._forward_pre_hooks.items() if hook is self)]
+
+    def hook_key(self, module: Module) -> int:
+        return next(key for key, hook in module._forward_pre_hooks.items() if hook is self)
+
+    def uninstall(self, module: Module, parameter: Parameter, *suffixes: str) -> Module:
+        self.restore(module, parameter, *suffixes)
+        del module._forward_pre_hooks[self.hook_key(module)]
         return module

@@ -167,3 +167,18 @@ def remove_parametrizations(module: Module, tensor_name: str, leave_parametrized
         del module.parametrizations
         module.__class__ = type(module).__bases__[0]
     return module
+
+
+def transfer_parametrizations_and_params(
+    from_module: Module, to_module: Module, tensor_name: str | None = None
+) -> Module:
+    """Gives `to_module` the very same parametrizations and originals, of one tensor or of all."""
+    chains = from_module.parametrizations if is_parametrized(from_module) else {}
+    for name in chains if tensor_name is None else [tensor_name] * (tensor_name in chains):
+        if not hasattr(to_module, name):
+            setattr(to_module, name, Parameter(getattr(from_module, name)))
+        for parametrization in chains[name]:
+            register_parametrization(to_module, name, parametrization)
+        for attribute, original in [*chains[name]._parameters.items(), *chains[name]._buffers.items()]:
+            setattr(to_module.parametrizations[name], attribute, original)
+    return to_module

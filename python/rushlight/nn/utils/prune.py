@@ -84,8 +84,7 @@ class BasePruningMethod(DerivedWeight):
         if (earlier := BasePruningMethod.find(module, name)) is not None:
             setattr(module, f"{name}_mask", method._narrowed(scores, getattr(module, f"{name}_mask")))
             method = PruningContainer(*(earlier if isinstance(earlier, PruningContainer) else [earlier]), method)
-            hooks = module._forward_pre_hooks
-            hooks[next(key for key, hook in hooks.items() if hook is earlier)] = method
+            module._forward_pre_hooks[earlier.hook_key(module)] = method
             method(module, None)
         else:
             mask = method.compute_mask(scores, torch.ones_like(weight))
@@ -97,10 +96,10 @@ class BasePruningMethod(DerivedWeight):
         return t * self.compute_mask(t if importance_scores is None else importance_scores, mask)
 
     def remove(self, module: Module) -> None:
-        """Makes the pruning permanent, and the weight a plain parameter again."""
+        """Makes the pruning permanent, and the weight a plain parameter again. The caller removes the hook."""
         parameter = getattr(module, f"{self.name}_orig")
         parameter.data = self.apply_mask(module).data
-        self.uninstall(module, parameter, "orig", "mask")
+        self.restore(module, parameter, "orig", "mask")
 
 
 class PruningContainer(BasePruningMethod):
@@ -261,6 +260,7 @@ def remove(module: Module, name: str) -> Module:
     if (method := BasePruningMethod.find(module, name)) is None:
         raise ValueError(f"Parameter '{name}' of module {module} has to be pruned before pruning can be removed")
     method.remove(module)
+    del module._forward_pre_hooks[method.hook_key(module)]
     return module
 
 

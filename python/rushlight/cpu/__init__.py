@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from rushlight._lazy import lazy_exports
+
 __all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
 
 
@@ -23,3 +25,6 @@ def synchronize(device: object = None) -> None:
 
 def set_device(device: object) -> None:
     """There is only one to choose."""
+
+
+lazy_exports(globals(), {}, submodules=["amp"])
