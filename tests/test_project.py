@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 # A folder may include itself and those of earlier tiers. The generated `api` and `impl` headers belong to `ops`.
-TIERS = ["core", "dispatch", "ops", "autograd cpu cuda", "graph", "compile", "rush.h", "bindings"]
+TIERS = ["core", "dispatch", "ops", "autograd cpu cuda", "graph", "rush.h", "bindings"]
 TIER_OF = {layer: number for number, layers in enumerate(TIERS) for layer in layers.split()}
 # The generated tables name the CPU's loops, and this header is theirs.
 EXCEPTIONS = {("src/rush/ops/table_support.h", "cpu")}
