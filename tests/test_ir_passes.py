@@ -82,6 +82,30 @@ def test_results_that_were_apart_stay_apart():
     assert (second.tolist(), f(first)[2].tolist()) == ([1, 1], [-1, -1])
 
 
+def test_a_tensor_whose_gradient_is_asked_for_is_not_merged_with_its_equal():
+    def body(graph, x):
+        first, second = (graph.insert("aten::neg", [x]) for _ in range(2))
+        total = graph.insert("aten::add", [first, second])
+        lists = [
+            graph.insert_node("prim::ListConstruct", [y], [_ir.ListType.ofTensors()]).output() for y in (total, first)
+        ]
+        return graph.insert("aten::grad", [*lists, None, False, False])
+
+    f = built(["Tensor"], body)
+    optimise(f.graph)
+    assert f(torch.ones((), requires_grad=True)) == [1]
+
+
+def test_nothing_is_folded_out_of_a_graphs_autocast():
+    def body(op, x):
+        previous = op("set_autocast", torch.bfloat16)
+        product = op("mm", torch.ones(2, 2), torch.ones(2, 2))
+        op("set_autocast", previous)
+        return op("add", product, x)
+
+    assert optimised(["int"], body)(1).dtype == torch.bfloat16
+
+
 def test_constants_that_only_look_alike_are_not_pooled():
     f = built([], lambda graph: [graph.insertConstant(value) for value in (0, 0.0, -0.0, False, 0)])
     optimise(f.graph)

@@ -203,7 +203,7 @@ void bind_node(nb::module_& module) {
       .def("hasSideEffects",
            [](NodeArgument self) {
              const ir::Effects effects = ir::effects_of(*self);
-             return effects.is_outside || effects.is_opaque || self->form() == ir::Form::SetAttr;
+             return effects.is_seen || effects.uses_modes || effects.is_opaque || self->form() == ir::Form::SetAttr;
            })
       .def("isNondeterministic", [](NodeArgument self) { return ir::effects_of(*self).is_random; })
       .def("_written_inputs", [](NodeArgument self) { return ir::effects_of(*self).written_inputs; })

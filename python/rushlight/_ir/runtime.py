@@ -16,12 +16,12 @@ class Error(RuntimeError):
 
 
 @cache
-def _error_class(cause: type[Exception]) -> type[Exception]:
+def _error_class(cause: type) -> type[Exception]:
     members = {"__str__": RuntimeError.__str__, "__reduce__": lambda self: (make_error, (cause, *self.args))}
     return Error if issubclass(Error, cause) else type(cause.__name__, (Error, cause), members)
 
 
-def make_error(cause: type[Exception] | str, message: str) -> Exception:
+def make_error(cause: type | str, message: str) -> Exception:
     """`cause` is the class that Python would raise, or its name."""
     if not isinstance(cause, str):
         return _error_class(cause)(message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -36,14 +37,15 @@ def _tensors(name: str, value: Any, seen: set[Any]) -> Iterator[tuple[str, torch
 
 def _size_text(nbytes: float) -> str:
     for unit in ("B", "kB", "MB"):
-        if nbytes < 1000:
-            return f"{nbytes:.3g} {unit}" if nbytes < 999.5 else f"1000 {unit}"
+        if nbytes < 999.5:
+            return f"{nbytes:.3g} {unit}"
         nbytes /= 1000
     return f"{nbytes:.2f} GB"
 
 
 def _size_table(model: _ir.Object | _ir.Function) -> list[str]:
-    rows, owners, elements, total = [], {}, 0, 0
+    owners: dict[int, str] = {}
+    rows, elements, total = [], 0, 0
     for name, tensor in _tensors("", model, set()):
         storage = tensor.untyped_storage()
         if storage._cdata in owners:
@@ -93,6 +95,8 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("model", metavar="MODEL", help="a file written by torch.jit.save")
     parser.add_argument("--method", default="forward", metavar="NAME", help="the graph to show, instead of forward")
     parser.add_argument("--picture", type=Path, metavar="FILE", help="also draw the graph, as .svg or .dot")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _show(parser.parse_args(arguments))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

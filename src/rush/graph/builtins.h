@@ -25,7 +25,8 @@ enum class BuiltinEffect : uint8_t {
   None,     // The result shares nothing with the arguments.
   Shares,   // The result may be, or hold, a part of an argument.
   Writes,   // It shares, and it changes its first argument.
-  Outside,  // It reads or changes something that is not an argument.
+  Speaks,   // It prints, warns or raises.
+  Outside,  // It reads or changes the thread's modes, or gradients.
 };
 
 struct Builtin {

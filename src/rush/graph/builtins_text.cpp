@@ -211,10 +211,10 @@ constexpr Builtin kBuiltins[] = {
     {"aten::startswith", kAffix, has_affix<true>},
     {"aten::endswith", kAffix, has_affix<false>},
 
-    {"prim::Print", "(...) -> ()", print, BuiltinEffect::Outside},
+    {"prim::Print", "(...) -> ()", print, BuiltinEffect::Speaks},
     {"prim::RaiseException", "(Any message) -> () | (Any message, str? cls) -> ()", raise_exception,
-     BuiltinEffect::Outside},
-    {"aten::warn", "(Any message) -> () | (Any message, int stacklevel) -> ()", give_warning, BuiltinEffect::Outside},
+     BuiltinEffect::Speaks},
+    {"aten::warn", "(Any message) -> () | (Any message, int stacklevel) -> ()", give_warning, BuiltinEffect::Speaks},
 };
 
 }  // namespace

@@ -39,7 +39,7 @@ Effects operator_effects(const Node& node, const Schema& schema) {
   Effects effects{.written_inputs = op.versioned_arguments | (is_off ? 0 : statistics),
                   .shared_inputs = op.versioned_arguments,
                   .is_random = !is_off && draws_random_numbers(op),
-                  .is_outside = op.return_type == ReturnType::None && op.versioned_arguments == 0};
+                  .is_seen = op.return_type == ReturnType::None && op.versioned_arguments == 0};
   // A composite may return its first tensor, or a view of it, though its schema does not say so. So does _unsafe_view.
   const bool is_unsafe = std::string_view(op.name).find("unsafe_") != std::string_view::npos;
   if (op.is_view || op.is_composite() || is_unsafe) effects.shared_inputs |= op.tensor_arguments & -op.tensor_arguments;
@@ -52,9 +52,12 @@ Effects call_effects(const Node& node) {
   if (schema == nullptr) return {.is_opaque = true};
   if (schema->op != nullptr) return operator_effects(node, *schema);
   const BuiltinEffect effect = schema->builtin->effect;
+  if (effect == BuiltinEffect::Speaks) return {.is_seen = true};
+  // Gradients tell apart two tensors of equal values, so those count as written.
+  if (effect == BuiltinEffect::Outside)
+    return {.written_inputs = kAllInputs, .shared_inputs = kAllInputs, .uses_modes = true};
   return {.written_inputs = effect == BuiltinEffect::Writes ? 1U : 0U,
-          .shared_inputs = effect == BuiltinEffect::None ? 0 : kAllInputs,
-          .is_outside = effect == BuiltinEffect::Outside};
+          .shared_inputs = effect == BuiltinEffect::None ? 0 : kAllInputs};
 }
 
 const void* memory_of(const Datum& datum) {
@@ -76,13 +79,6 @@ Effects effects_of(const Node& node) {
     case Form::IsInstance: return {};
     default: return {.shared_inputs = kAllInputs};
   }
-}
-
-bool is_pure_throughout(const Node& node) {
-  const auto is_pure = [](const Node* one) { return effects_of(*one).is_pure(); };
-  return is_pure(&node) && std::ranges::all_of(node.blocks(), [&](const Block* block) {
-           return std::ranges::all_of(block->all_nodes(), is_pure);
-         });
 }
 
 AliasAnalysis::AliasAnalysis(const Graph& graph) {

@@ -9,19 +9,18 @@ namespace rush::ir {
 
 /// What one node does besides giving its outputs. Its blocks are left out.
 struct Effects {
-  bool is_pure() const { return written_inputs == 0 && !is_random && !is_outside && !is_opaque; }
+  bool is_pure() const { return written_inputs == 0 && !is_random && !is_seen && !uses_modes && !is_opaque; }
 
   // Sets of inputs have one bit for each of the first 31, and the last bit for all the rest.
   uint32_t written_inputs = 0;
   uint32_t shared_inputs = 0;  // Those whose memory the outputs may be, or hold.
   bool is_random = false;
-  bool is_outside = false;  // It prints, raises, or reads or switches the thread's modes.
+  bool is_seen = false;     // It prints, warns or raises.
+  bool uses_modes = false;  // It reads or changes the thread's modes, or gradients.
   bool is_opaque = false;   // It runs other code, which may write whatever it can reach.
 };
 
 Effects effects_of(const Node& node);
-/// The same for the node and everything in its blocks.
-bool is_pure_throughout(const Node& node);
 
 /// Sorts a graph's values into groups such that values of different groups never share memory. A container is in the
 /// group of its items. All that comes from outside, or that other code gets to see, is in one group.

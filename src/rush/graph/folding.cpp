@@ -47,7 +47,9 @@ struct Contents {
 
 class ConstantFolding {
  public:
-  explicit ConstantFolding(Graph& graph) : graph_(graph), aliases_(graph) {}
+  explicit ConstantFolding(Graph& graph) : graph_(graph), aliases_(graph) {
+    for (const Node* node : graph.block().all_nodes()) has_autocast_ |= node->kind() == "aten::set_autocast";
+  }
 
   void visit(const Block& block) {
     for (Node* node = block.param_node().next(); node->form() != Form::Return;) {
@@ -183,6 +185,7 @@ class ConstantFolding {
     for (const Value* output : node.outputs()) {
       // A factory's result depends on the default dtype and device, and is cheaper to make than to store.
       if (output->type().kind() == TypeKind::Tensor && !given.has_tensors) return;
+      if (has_autocast_ && given.has_tensors && output->type().is_mutable()) return;
       // Each call must make its own, which for a constant is true of containers but not of tensors.
       const bool is_exposed = aliases_.may_be_written(*output) || aliases_.may_escape(*output);
       if (is_exposed && (given.has_tensors || std::ranges::any_of(arguments, holds_containers))) return;
@@ -203,6 +206,7 @@ class ConstantFolding {
 
   Graph& graph_;
   AliasAnalysis aliases_;
+  bool has_autocast_ = false;
 };
 
 /// A convolution or a linear layer, and the batch norm that follows it.

@@ -96,15 +96,18 @@ void run_primitive(const Instruction& instruction, const InstructionDetail& deta
 /// One call of a program.
 class Frame {
  public:
-  Frame(const Program& program, Data arguments) : program_(program), registers_(program.register_count) {
-    std::ranges::move(arguments, registers_.begin());
+  Frame(const Program& program, Data arguments) : program_(program), storage_(program.register_count) {
+    std::ranges::move(arguments, registers_);
   }
 
   Data run() {
+    const Instruction* instruction = first_;
     try {
-      while (position_ < std::ssize(program_.instructions)) step(program_.instructions[position_++]);
+      for (const Instruction* end = first_ + program_.instructions.size(); instruction != end;) {
+        instruction = step(*instruction);
+      }
     } catch (Error& error) {
-      const Ref<Location>& location = program_.details[position_ - 1].location;
+      const Ref<Location>& location = detail_of(*instruction).location;
       // This keeps the error's own class.
       if (location) error = Error(error.kind(), format("{}\n{}", error.what(), location->describe()));
       throw;
@@ -115,22 +118,26 @@ class Frame {
   }
 
  private:
-  const Datum& at(Operand operand) const { return operand >= 0 ? registers_[operand] : program_.constants[~operand]; }
+  const Datum& at(Operand operand) const { return operand >= 0 ? registers_[operand] : constants_[~operand]; }
+  const InstructionDetail& detail_of(const Instruction& instruction) const {
+    return program_.details[&instruction - first_];
+  }
 
-  void step(const Instruction& instruction) {
+  /// Returns the next.
+  const Instruction* step(const Instruction& instruction) {
     const Operand* inputs = program_.operands.data() + instruction.operands;
     const Operand* outputs = inputs + instruction.input_count;
-    int64_t next = position_;
+    bool jumps = false;
     switch (instruction.opcode) {
       case Opcode::Move:
         for (int32_t i = 0; i < instruction.input_count; ++i) registers_[outputs[i]] = at(inputs[i]);
         break;
       case Opcode::Fresh: registers_[outputs[0]] = fresh_copy(at(inputs[0])); break;
-      case Opcode::Jump: next = instruction.target; break;
-      case Opcode::JumpUnless: next = at(inputs[0]).to_bool() ? next : instruction.target; break;
-      case Opcode::NextTrip: next = start_trip(inputs, outputs[0]) ? next : instruction.target; break;
+      case Opcode::Jump: jumps = true; break;
+      case Opcode::JumpUnless: jumps = !at(inputs[0]).to_bool(); break;
+      case Opcode::NextTrip: jumps = !start_trip(inputs, outputs[0]); break;
       case Opcode::Builtin: {
-        Datum result = instruction.schema->builtin->run(gather(inputs, instruction.input_count));
+        Datum result = instruction.builtin(gather(inputs, instruction.input_count));
         if (instruction.output_count > 0) registers_[outputs[0]] = std::move(result);
         break;
       }
@@ -138,7 +145,7 @@ class Frame {
     }
     const Operand* freed = outputs + instruction.output_count;
     for (int32_t i = 0; i < instruction.free_count; ++i) registers_[freed[i]] = Datum();
-    position_ = next;
+    return jumps ? first_ + instruction.target : &instruction + 1;
   }
 
   Inputs gather(const Operand* operands, int32_t count) {
@@ -148,11 +155,11 @@ class Frame {
     return Span<const Datum*>(gathered, gathered + count);
   }
 
-  void call(const Instruction& instruction, const Inputs& inputs, const Operand* outputs) {
-    const InstructionDetail& detail = program_.details[position_ - 1];
+  [[gnu::noinline]] void call(const Instruction& instruction, const Inputs& inputs, const Operand* outputs) {
+    const InstructionDetail& detail = detail_of(instruction);
     Data results;
     if (instruction.opcode == Opcode::Operator) {
-      invoke_operator(*instruction.schema->op, inputs, results);
+      invoke_operator(*instruction.op, inputs, results);
     } else if (instruction.opcode == Opcode::Dynamic) {
       results.push_back(invoke_dynamically(detail.attribute.string(), inputs));
     } else {
@@ -174,9 +181,11 @@ class Frame {
   }
 
   const Program& program_;
-  SmallVector<Datum, 32> registers_;
+  const Instruction* const first_ = program_.instructions.data();
+  const Datum* const constants_ = program_.constants.data();
+  SmallVector<Datum, 32> storage_;
+  Datum* const registers_ = storage_.data();
   SmallVector<const Datum*, 16> gathered_;
-  int64_t position_ = 0;  // Of the instruction after the one that is running.
   uint32_t trip_count_ = 0;
 };
 

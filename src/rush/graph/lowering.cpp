@@ -33,7 +33,6 @@ class Lowering {
  public:
   Lowering(const Graph& graph, Program& program) : program_(program), operands_(graph.value_count()) {
     assign_operands(graph.block());
-    is_live_.resize(program.register_count);
     for (const Value* input : graph.inputs())
       program.inputs.push_back({std::string(input->base_name()), input->type()});
     for (const Operand output : operands_of(graph.outputs())) {
@@ -43,20 +42,39 @@ class Lowering {
     lower(graph.block());
     free_unless_live(operands_of(graph.inputs()));
 
-    std::ranges::reverse(program.instructions);
-    std::ranges::reverse(program.details);
-    for (Instruction& instruction : program.instructions) instruction.target = here() - instruction.target;
+    put_in_order();
   }
 
  private:
+  /// Turns the instructions round, and leaves out what does nothing.
+  void put_in_order() {
+    const std::vector<Instruction> reversed = std::exchange(program_.instructions, {});
+    std::vector<InstructionDetail> details = std::exchange(program_.details, {});
+    std::vector<int32_t> positions(reversed.size() + 1);  // By the target that here() gave.
+    for (size_t target = reversed.size(); target > 0; --target) {
+      positions[target] = here();
+      Instruction instruction = reversed[target - 1];
+      Operand* freed =
+          program_.operands.data() + instruction.operands + instruction.input_count + instruction.output_count;
+      const auto owns_nothing = [&](Operand operand) { return holds_number_[operand]; };
+      instruction.free_count =
+          static_cast<int32_t>(std::remove_if(freed, freed + instruction.free_count, owns_nothing) - freed);
+      if (instruction.opcode == Opcode::Move && instruction.input_count + instruction.free_count == 0) continue;
+      program_.instructions.push_back(instruction);
+      program_.details.push_back(std::move(details[target - 1]));
+    }
+    positions[0] = here();
+    for (Instruction& instruction : program_.instructions) instruction.target = positions[instruction.target];
+  }
+
   void assign_operands(const Block& block) {
-    for (const Value* input : block.inputs()) operands_[input->index()] = program_.register_count++;
+    for (const Value* input : block.inputs()) operands_[input->index()] = add_register(input->type());
     for (const Node* node : block.nodes()) {
       for (const Block* inner : node->blocks()) assign_operands(*inner);
       for (const Value* output : node->outputs()) {
         const Datum* constant = output->constant();
         const bool is_shared = constant != nullptr && (!holds_containers(*constant) || only_operators_read(*output));
-        operands_[output->index()] = is_shared ? add_constant(*constant) : program_.register_count++;
+        operands_[output->index()] = is_shared ? add_constant(*constant) : add_register(output->type());
       }
     }
   }
@@ -66,7 +84,8 @@ class Lowering {
     return ~static_cast<Operand>(program_.constants.size() - 1);
   }
 
-  Operand add_register() {
+  Operand add_register(const Type& type) {
+    holds_number_.push_back(type.kind() >= TypeKind::None && type.kind() <= TypeKind::Float);
     is_live_.push_back(false);
     return program_.register_count++;
   }
@@ -145,7 +164,9 @@ class Lowering {
     } else if (node.form() != Form::Call) {
       emit(Opcode::Primitive, inputs, outputs, &node).form = node.form();
     } else if (const Schema* schema = resolve(node).schema) {
-      emit(schema->op != nullptr ? Opcode::Operator : Opcode::Builtin, inputs, outputs, &node).schema = schema;
+      Instruction& call = emit(schema->op != nullptr ? Opcode::Operator : Opcode::Builtin, inputs, outputs, &node);
+      call.op = schema->op;
+      call.builtin = schema->op != nullptr ? nullptr : schema->builtin->run;
     } else {
       emit(Opcode::Dynamic, inputs, outputs, &node);
       program_.details.back().attribute = node.kind();
@@ -202,8 +223,8 @@ class Lowering {
     const Operands inputs = operands_of(node.inputs());
     const Operands parameters = operands_of(body.inputs());
     const Operands results = operands_of(node.outputs());
-    const Operand trips = add_register();
-    Operands state{add_register()};  // The condition, and then the carried values.
+    const Operand trips = add_register(TypeKind::Int);
+    Operands state{add_register(TypeKind::Bool)};  // The condition, and then the carried values.
     state.append(results);
 
     // What the body reads from outside must last for every trip.
@@ -250,6 +271,7 @@ class Lowering {
   Program& program_;
   std::vector<Operand> operands_;  // By value.
   SmallVector<bool, 64> is_live_;  // By register: something later reads it.
+  SmallVector<bool, 64> holds_number_;
   std::vector<Operand> made_live_;
 };
 

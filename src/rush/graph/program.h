@@ -33,7 +33,8 @@ struct Instruction {
   int32_t free_count = 0;  // Registers that nothing reads afterwards.
   int32_t operands = 0;    // Where the inputs, the outputs and those registers are in Program::operands.
   int32_t target = 0;
-  const Schema* schema = nullptr;
+  const Operator* op = nullptr;
+  Datum (*builtin)(const Inputs& inputs) = nullptr;
 };
 
 /// What few instructions need, and errors.

@@ -113,8 +113,7 @@ using Computations = std::unordered_set<Node*, SameComputation, SameComputation>
 /// After such a node the same call may give another answer: the grad mode may have changed, for one.
 bool is_barrier(const Node* node) {
   const Effects effects = effects_of(*node);
-  return effects.is_opaque || node->kind() == "aten::set_grad_enabled" || node->kind() == "aten::set_autocast" ||
-         node->kind() == "aten::grad" || node->kind() == "aten::backward";
+  return effects.is_opaque || effects.uses_modes;
 }
 
 class CommonSubexpressions {
