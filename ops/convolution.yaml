@@ -6,9 +6,9 @@
   cpu: convolution_kernel
   cuda: convolution_kernel
   defers: true
+  accepts: misaligned
   dtypes: integer, floating
   contiguous: bias
-  widen: true
   derivative:
     input, weight, bias: convolution_backward(grad, input, weight, std::nullopt, stride, padding, dilation, transposed, output_padding, groups, grad_input_mask)
 
@@ -25,6 +25,7 @@
   cpu: sized_convolution_kernel
   cuda: sized_convolution_kernel
   defers: true
+  accepts: misaligned
   dtypes: integer, floating
   contiguous: bias
   widen: true

@@ -47,7 +47,7 @@
   shape: index_select_shape
   cpu: index_select_kernel
   cuda: index_select_kernel
-  accepts: reversed
+  accepts: reversed, misaligned
   derivative:
     self: index_add_(new_zeros(grad, self.sizes()), dim, index, grad)
 
@@ -287,6 +287,7 @@
   shape: embedding_shape
   cpu: embedding_kernel
   cuda: embedding_kernel
+  accepts: misaligned
   derivative:
     weight: embedding_backward(grad, indices, weight.size(0), padding_idx, scale_grad_by_freq, sparse)
 

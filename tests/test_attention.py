@@ -140,6 +140,17 @@ def test_dropout_draws_as_pytorch_does(pytorch):
     np.testing.assert_allclose(results[0].numpy(), results[1].numpy(), atol=1e-5)
 
 
+def test_one_long_head_has_the_gradients_of_the_definition():
+    rng = np.random.default_rng(1)
+    query, grad = (normal(rng, [1, 2, 700, 20], torch.float64) for _ in range(2))
+    key, value = (normal(rng, [1, 1, 650, 20], torch.float64) for _ in range(2))
+    leaves = [x.requires_grad_() for x in (query, key, value)]
+    output = attend(*leaves, is_causal=True, enable_gqa=True)
+    exact = definition(*leaves, grad, np.where(np.tri(700, 650, dtype=bool), 0, -np.inf), 20**-0.5)
+    for result, expected in zip((output, *torch.autograd.grad(output, leaves, grad)), exact, strict=True):
+        np.testing.assert_allclose(result.detach().numpy(), expected, atol=1e-12)
+
+
 def test_the_bits_do_not_depend_on_the_threads():
     query, key, value = (torch.randn(1, 3, 300, 32, requires_grad=True) for _ in range(3))
     threads = torch.get_num_threads()

@@ -75,7 +75,7 @@ def random_case(seed):
     spare = [rng.randrange(rng.choice([2, (300, 30, 6)[rank - 1]])) for _ in range(rank)]
     sizes = [max((k - 1) * d + 1 - 2 * p, 1) + n for k, d, p, n in zip(taps, dilation, padding, spare, strict=True)]
     groups, inputs, outputs = rng.choice(
-        [(1, 3, 8), (1, 17, 19), (1, 1, 7), (2, 9, 3), (3, 2, 1), (19, 1, 1), (4, 1, 2)]
+        [(1, 3, 8), (1, 17, 19), (1, 1, 7), (2, 9, 3), (3, 2, 1), (19, 1, 1), (4, 1, 2), (1, 26, 9), (2, 8, 10)]
     )
     dtype = rng.choice([torch.float32, torch.float64])
     x = whole_numbers([rng.choice([1, 2, 5]), groups * inputs, *sizes], rng, dtype)
@@ -173,6 +173,30 @@ def test_other_dtypes_round_or_wrap_the_exact_sum_once(dtype):
     out = F.conv2d(x.to(dtype), weight.to(dtype), bias.to(dtype), 2, 1, 1, 2)
     assert out.dtype == dtype
     assert out.tolist() == exact.to(dtype).tolist()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("size", [3, 13])
+def test_a_half_precision_1x1_convolution_rounds_once(dtype, memory_format, size):
+    torch.manual_seed(0)
+    x, weight, bias = (torch.randint(9, shape) for shape in [(2, 71, size, size), (19, 71, 1, 1), (19,)])
+    out = F.conv2d(x.to(dtype, memory_format=memory_format), weight.to(dtype), bias.to(dtype))
+    assert out.is_contiguous(memory_format=memory_format)
+    assert torch.equal(out, F.conv2d(x.double(), weight.double(), bias.double()).to(dtype))
+
+
+@pytest.mark.parametrize(("taps", "groups"), [(1, 1), (3, 1), (5, 2), (3, 16)])
+def test_operands_may_lie_at_any_address(taps, groups):
+    def misaligned(tensor):
+        memory = bytearray(b"\0" + tensor.numpy().tobytes())
+        return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape)
+
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(2, 16, 12, 12), torch.randn(16, 16 // groups, taps, taps), torch.randn(16)
+    for convolve in (F.conv2d, F.conv_transpose2d):
+        expected = convolve(x, weight, bias, groups=groups)
+        assert torch.equal(convolve(*map(misaligned, (x, weight, bias)), groups=groups), expected)
 
 
 def test_complex_convolution_matches_numpy():

@@ -363,3 +363,16 @@ def test_scatter_reduce_gradients_agree_with_finite_differences(rng, reduce, inc
 
     assert torch.autograd.gradcheck(reduced, inputs)
     assert torch.autograd.gradgradcheck(reduced, inputs)
+
+
+def test_a_lookup_reads_a_misaligned_table_without_copying_it():
+    def misaligned(tensor):
+        memory = bytearray(b"\0" + tensor.numpy().tobytes())
+        return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape)
+
+    rows, index = torch.arange(12.0).view(3, 4), torch.tensor([2, 0])
+    table = misaligned(rows)
+    assert torch.equal(torch.embedding(table, misaligned(index)), rows[index])
+    assert torch.equal(table.index_select(0, misaligned(index)), rows[index])
+    too_large_to_copy = table[:1].expand(2**50, 4)
+    assert torch.equal(torch.embedding(too_large_to_copy, index), rows[[0, 0]])

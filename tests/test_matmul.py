@@ -44,6 +44,7 @@ def leaves(*shapes, dtype=torch.float64):
         torch.float16,
         torch.bfloat16,
         torch.int8,
+        torch.int16,
         torch.int64,
         torch.complex64,
     ],

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "rush/api/copies.h"
+#include "rush/cpu/aligned_tensor.h"
 #include "rush/cpu/correlation.h"
 
 namespace rush::cpu {
@@ -59,6 +60,27 @@ void correlate_phases(const Correlation& pass, const Volume& weight, const char*
   }
 }
 
+/// A phase is scattered over a plane, but in channels-last memory it is made of whole pixels. So a few images at a time
+/// are turned, once for all the phases.
+void correlate_phases_by_pixels(const Correlation& pass, const Volume& weight, const char* bias, char* filters) {
+  constexpr int64_t kChunkElements = 1 << 20;
+  const int64_t input_size = pass.input.channels() * pass.input.positions();
+  const int64_t output_size = pass.output.channels() * pass.output.positions();
+  const int64_t chunk = even_piece(pass.input.images(), divide_up(kChunkElements, input_size + output_size), 1);
+  const Scratch<char> inputs(chunk * input_size * weight.itemsize);
+  const Scratch<char> outputs(chunk * output_size * weight.itemsize);
+  for (int64_t image = 0; image < pass.input.images(); image += chunk) {
+    const Volume input = pass.input.slice(0, image, chunk);
+    const Volume output = pass.output.slice(0, image, chunk);
+    Correlation part = pass;
+    part.input = input.channels_last(inputs.data());
+    part.output = output.channels_last(outputs.data());
+    copy_volume(part.input, input);
+    correlate_phases(part, weight, bias, 0, filters);
+    copy_volume(output, part.output);
+  }
+}
+
 void correlate_transposed(const Correlation& pass, Volume weight, const char* bias) {
   const int64_t inputs = weight.sizes[0];
   const int64_t bytes = inputs * weight.channels() * weight.positions() * weight.itemsize;
@@ -72,22 +94,33 @@ void correlate_transposed(const Correlation& pass, Volume weight, const char* bi
     copy_volume(inputs_last, weight);
     weight = inputs_last;
   }
+  const bool scatters = pass.windows[2].stride > 1 && pass.output.strides[1] != 1;
+  if (scatters && pass.inputs_per_group() >= 8 && pass.outputs_per_group() >= 8 && pass.dtype != DType::Int64) {
+    return correlate_phases_by_pixels(pass, weight, bias, filters.data());
+  }
   correlate_phases(pass, weight, bias, 0, filters.data());
 }
 
-void convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, IntSpan stride, IntSpan padding,
-              IntSpan dilation, bool transposed, int64_t groups, const Tensor& out) {
-  if (is_integer(out.dtype()) && out.dtype() != DType::Int64) {
-    const auto widen = [](const Tensor& tensor) { return tensor.defined() ? to(tensor, DType::Int64) : tensor; };
-    const Tensor sums = Tensor::allocate(out.sizes(), DType::Int64);
-    convolve(widen(input), widen(weight), widen(bias), stride, padding, dilation, transposed, groups, sums);
-    copy_(out, sums);
-    return;
-  }
+void convolve(const Tensor& any_input, const Tensor& any_weight, const Tensor& any_bias, IntSpan stride,
+              IntSpan padding, IntSpan dilation, bool transposed, int64_t groups, const Tensor& out) {
+  const Tensor input = aligned(any_input);
+  const Tensor bias = aligned(any_bias);
+  // Filters over several channels go through matrix products, which take any alignment.
+  const Tensor weight = out.is_floating_point() && input.size(1) > groups ? any_weight : aligned(any_weight);
   const int64_t rank = weight.dim() - 2;
   const Correlation pass{out.dtype(), Volume::reading(input, rank), Volume::writing(out, rank),
                          make_windows(rank, weight.sizes().last(rank), stride, padding, dilation), groups};
   const char* biases = bias.defined() ? bias.data<char>() : nullptr;
+  if (const DType wide = is_integer(out.dtype()) ? DType::Int64 : compute_dtype(out.dtype()); wide != out.dtype()) {
+    if (is_half(out.dtype()) && !transposed && weight.is_contiguous() &&
+        try_pointwise(pass, {weight.data<char>(), biases}))
+      return;
+    const auto widen = [wide](const Tensor& tensor) { return tensor.defined() ? to(tensor, wide) : tensor; };
+    const Tensor sums = Tensor::allocate(out.layout().packed_alike(), wide);
+    convolve(widen(input), widen(weight), widen(bias), stride, padding, dilation, transposed, groups, sums);
+    copy_(out, sums);
+    return;
+  }
   if (transposed) return correlate_transposed(pass, Volume::reading(weight, rank), biases);
   if (weight.is_contiguous()) return correlate(pass, {weight.data<char>(), biases});
   const MemoryFormat format = weight.layout().suggested_format();

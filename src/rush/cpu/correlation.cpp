@@ -58,41 +58,9 @@ void fill_with_bias(const Volume& output, const char* bias) {
   copy_volume(output, bias != nullptr ? output.relaid(bias, {0, 1, 0, 0, 0}) : Volume::repeating(&kZero, output));
 }
 
-/// A 1x1 filter over evenly spaced positions is a plain matrix product. Returns false for any other, and for small
-/// images that are better joined.
-bool try_pointwise(const Correlation& pass, const Filters& filters) {
-  const Volume& input = pass.input;
-  const Volume& output = pass.output;
-  if (!pass.is_pointwise()) return false;
-  const std::optional<int64_t> from = input.position_stride();
-  const std::optional<int64_t> to = output.position_stride();
-  if (!from || !to || pass.groups != 1 || pass.dtype == DType::Int64) return false;
-
-  Gemm product{.dtype = pass.dtype,
-               .m = output.channels(),
-               .n = output.positions(),
-               .k = input.channels(),
-               .a = {filters.weights, input.channels(), 1},
-               .b = {input.data, input.strides[1], *from, input.strides[0]},
-               .c = {output.data, output.strides[1], *to, output.strides[0]},
-               .addend = {filters.bias, 1, 0},
-               .batches = input.images()};
-  if (product.n == 1) {
-    product.b.column_stride = input.strides[0];
-    product.c.column_stride = output.strides[0];
-  }
-  if (input.strides[0] == product.n * product.b.column_stride &&
-      output.strides[0] == product.n * product.c.column_stride) {
-    product.n *= std::exchange(product.batches, 1);
-  }
-  if (product.batches > 1 && product.n < kWideEnough / 2) return false;
-  gemm(product);
-  return true;
-}
-
 /// What gemm() does for floats, with sums that wrap.
-void multiply_integers(const Gemm& product, FunctionRef<const char*(int64_t)> group_grid, IntSpan rows,
-                       IntSpan columns) {
+void multiply_patches(const Gemm& product, FunctionRef<const char*(int64_t)> group_grid, IntSpan rows,
+                      IntSpan columns) {
   const auto* weights = static_cast<const uint64_t*>(product.a.data);
   const auto* bias = static_cast<const uint64_t*>(product.addend.data);
   for (int64_t channel = 0; channel < product.batches * product.m; ++channel, weights += product.k) {
@@ -136,7 +104,7 @@ void correlate_by_products(const Correlation& pass, const Filters& filters) {
                          .addend = {filters.bias, 1, 0, m},
                          .batches = pass.groups,
                          .b_source = &source};
-      pass.dtype == DType::Int64 ? multiply_integers(product, group_grid, rows, columns) : gemm(product);
+      pass.dtype == DType::Int64 ? multiply_patches(product, group_grid, rows, columns) : gemm(product);
       if (!matrix.is_direct()) copy_volume(output, sums);
     }
   });
@@ -281,6 +249,43 @@ void sum_depthwise_gradient(const Correlation& pass, char* sums) {
   });
 }
 
+/// The gradient of a 1x1 filter is a plain product too. Returns false for any other, and for small images that are
+/// better joined.
+bool try_pointwise_gradient(const Correlation& pass, char* sums) {
+  const Volume& input = pass.input;
+  const Volume& output = pass.output;
+  if (!pass.is_pointwise() || pass.groups != 1 || !input.position_stride() || !output.position_stride()) return false;
+  const bool joins = input.pixel_stride() && output.pixel_stride();
+  if (!joins && input.positions() < kWideEnough / 2) return false;
+  const int64_t pixels = input.positions() * (joins ? input.images() : 1);
+  const int64_t chunks = joins ? 1 : input.images();
+  const auto matrix_of = [&](const Volume& images, int64_t image) {
+    const int64_t stride = joins ? *images.pixel_stride() : *images.position_stride();
+    return InputMatrix{images.at(image * images.strides[0]), images.strides[1], stride};
+  };
+  const int64_t m = output.channels();
+  const int64_t n = input.channels();
+  const PartialSums partial_sums(sums, chunks, m * n, pass.dtype);
+  const int64_t parts = partial_sums.parts();
+  share_tasks(parts, chunks / parts * m * n * pixels, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      char* target = partial_sums.at(part);
+      for (int64_t image = part; image < chunks; image += parts) {
+        gemm({pass.dtype,
+              m,
+              n,
+              pixels,
+              matrix_of(output, image),
+              matrix_of(input, image).transposed(),
+              {target, n, 1},
+              {image == part ? nullptr : target, n, 1}});
+      }
+    }
+  });
+  partial_sums.add_up();
+  return true;
+}
+
 void sum_gradient_by_products(const Correlation& pass, char* sums) {
   const int64_t chunk = images_per_chunk(pass.output);
   const int64_t chunks = divide_up(pass.input.images(), chunk);
@@ -335,6 +340,36 @@ bool Correlation::is_pointwise() const {
   return true;
 }
 
+bool try_pointwise(const Correlation& pass, const Filters& filters) {
+  const Volume& input = pass.input;
+  const Volume& output = pass.output;
+  if (!pass.is_pointwise()) return false;
+  const std::optional<int64_t> from = input.position_stride();
+  const std::optional<int64_t> to = output.position_stride();
+  if (!from || !to || pass.groups != 1 || pass.dtype == DType::Int64) return false;
+
+  Gemm product{.dtype = pass.dtype,
+               .m = output.channels(),
+               .n = output.positions(),
+               .k = input.channels(),
+               .a = {filters.weights, input.channels(), 1},
+               .b = {input.data, input.strides[1], *from, input.strides[0]},
+               .c = {output.data, output.strides[1], *to, output.strides[0]},
+               .addend = {filters.bias, 1, 0},
+               .batches = input.images()};
+  if (product.n == 1) {
+    product.b.column_stride = input.strides[0];
+    product.c.column_stride = output.strides[0];
+  }
+  if (input.strides[0] == product.n * product.b.column_stride &&
+      output.strides[0] == product.n * product.c.column_stride) {
+    product.n *= std::exchange(product.batches, 1);
+  }
+  if (product.batches > 1 && product.n < kWideEnough / 2) return false;
+  gemm(product);
+  return true;
+}
+
 void correlate_channel_vectors(const Correlation& pass, const void* weights, const char* bias,
                                const Epilogue* epilogue) {
   const int64_t channels = pass.input.channels();
@@ -382,7 +417,8 @@ void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
   const Scratch<char> sums(gradient.images() * pass.filter_size() * gradient.itemsize);
   if (is_depthwise(pass)) {
     sum_depthwise_gradient(pass, sums.data());
-  } else if (!suits_winograd_gradient(pass) || !sum_gradient_by_winograd(pass, sums.data())) {
+  } else if (!try_pointwise_gradient(pass, sums.data()) &&
+             !(suits_winograd_gradient(pass) && sum_gradient_by_winograd(pass, sums.data()))) {
     sum_gradient_by_products(pass, sums.data());
   }
   copy_volume(gradient, gradient.channels_last(sums.data()));

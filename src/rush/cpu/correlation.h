@@ -33,6 +33,10 @@ struct Filters {
 /// Writes the output.
 void correlate(const Correlation& pass, const Filters& filters);
 
+/// A 1x1 filter over evenly spaced positions is a plain matrix product, and this one takes the half types too.
+/// Returns false for any other filter, and for small images that are better joined.
+bool try_pointwise(const Correlation& pass, const Filters& filters);
+
 /// Reads the output as a gradient, and writes that of the weights, which is [outputs, inputs per group, taps...].
 void find_filter_gradient(const Correlation& pass, const Volume& gradient);
 

@@ -39,6 +39,13 @@ struct Upcoming {
   int64_t stride_bytes = 0;
 };
 
+/// Asks for all of it at once. A copy of many short runs would wait for a few lines at a time.
+inline void fetch_now(Upcoming memory) {
+  for (; memory.runs > 0; --memory.runs, memory.data += memory.stride_bytes) {
+    for (int64_t offset = 0; offset < memory.run_bytes; offset += 64) __builtin_prefetch(memory.data + offset, 0, 2);
+  }
+}
+
 /// sums += a @ b, where a and sums hold T and have packed rows.
 struct ThinProduct {
   int64_t m;

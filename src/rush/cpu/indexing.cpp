@@ -7,6 +7,7 @@
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
 #include "rush/core/dtype_switch.h"
+#include "rush/cpu/aligned_tensor.h"
 #include "rush/cpu/selection.h"
 #include "rush/cpu/strided_loop.h"
 
@@ -198,12 +199,12 @@ void index_put_kernel(const Tensor& self, TensorSpan indices, const Tensor& valu
 }
 
 void index_select_kernel(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& out) {
-  read_selection(select_slices(self, dim, alias_as_vector(index), kLookupRule), self, out);
+  read_selection(select_slices(self, dim, alias_as_vector(aligned(index)), kLookupRule), self, out);
 }
 
 void embedding_kernel(const Tensor& weight, const Tensor& indices, int64_t /*padding_idx*/, bool /*scale_grad_by_freq*/,
                       bool /*sparse*/, const Tensor& out) {
-  read_selection(select_slices(weight, 0, indices, kLookupRule), weight, out);
+  read_selection(select_slices(weight, 0, aligned(indices), kLookupRule), weight, out);
 }
 
 void index_add_kernel(const Tensor& /*self*/, int64_t dim, const Tensor& index, const Tensor& source,

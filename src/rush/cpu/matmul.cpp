@@ -5,6 +5,7 @@
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
 #include "rush/cpu/gemm.h"
+#include "rush/cpu/other_products.h"
 #include "rush/cpu/parallel.h"
 
 namespace rush::cpu {
@@ -121,61 +122,19 @@ void multiply_tensors(const Tensor& a, const Tensor& b, bool transposes_b, const
   multiply_batches(product, dims, out.itemsize(), multiply);
 }
 
-/// Four real products, each of which sees every other number.
-void multiply_complex(const Gemm& product) {
-  Gemm real = product;
-  real.dtype = real_dtype(product.dtype);
-  const auto skip_imaginary = [](auto& matrix) {
-    matrix = {matrix.data, 2 * matrix.row_stride, 2 * matrix.column_stride, 2 * matrix.batch_stride};
-  };
-  skip_imaginary(real.a);
-  skip_imaginary(real.b);
-  skip_imaginary(real.c);
-  const int64_t part = itemsize(real.dtype);
-  for (const int64_t of_a : {0, 1}) {
-    for (const int64_t of_b : {0, 1}) {
-      Gemm term = moved(real, of_a * part, of_b * part, (of_a ^ of_b) * part, 0);
-      if (of_a == 1) term.addend = {term.c.data, term.c.row_stride, term.c.column_stride, term.c.batch_stride};
-      if (of_a == 1 && of_b == 1) term.alpha = -1;
-      gemm(term);
-    }
-  }
-}
-
-/// Unsigned arithmetic wraps, which is right for every narrower integer too.
-void multiply_int64(const Gemm& product) {
-  const int64_t n = product.n;
-  const int64_t b_step = product.b.column_stride;
-  parallel_for(product.batches * product.m, grain_for(n * product.k), [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t batch = index / product.m;
-      const int64_t row = index % product.m;
-      const auto* a = static_cast<const uint64_t*>(product.a.data) + batch * product.a.batch_stride;
-      const auto* b = static_cast<const uint64_t*>(product.b.data) + batch * product.b.batch_stride;
-      auto* c = static_cast<uint64_t*>(product.c.data) + batch * product.c.batch_stride + row * product.c.row_stride;
-      for (int64_t j = 0; j < n; ++j) c[j] = 0;
-      for (int64_t p = 0; p < product.k; ++p, b += product.b.row_stride) {
-        const uint64_t factor = a[row * product.a.row_stride + p * product.a.column_stride];
-        for (int64_t j = 0; j < n; ++j) c[j] += factor * b[j * b_step];
-      }
-    }
-  });
-}
-
 /// The dtypes that gemm() does not take are multiplied in one that holds them, and scaled and summed afterwards.
 void multiply_converted(const Tensor& a, const Tensor& b, bool transposes_b, const Sum& sum, const Tensor& out) {
-  const DType wide = is_integer(out.dtype()) ? DType::Int64 : compute_dtype(out.dtype());
-  const auto widened = [wide](const Tensor& factor) {
-    // The integer loop is the one that needs alignment, which a copy has.
-    return to(factor, wide, false, wide == DType::Int64);
-  };
+  // An integer coefficient need only fit in int64, and then wraps with the sums.
+  const DType wide = !is_integer(out.dtype()) ? compute_dtype(out.dtype())
+                     : sum.addend.defined()   ? DType::Int64
+                                              : out.dtype();
   const auto coefficient = [wide](const Scalar& value) {
     value.check_fits(wide);
-    return wide == DType::Int64 ? Scalar(value.to_int()) : value;
+    return is_integer(wide) ? Scalar(value.to_int()) : value;
   };
   const Tensor result = out.dtype() == wide ? out : Tensor::allocate(out.sizes(), wide);
-  const Multiply multiply = is_complex(wide) ? multiply_complex : wide == DType::Int64 ? multiply_int64 : gemm;
-  multiply_tensors(widened(a), widened(b), transposes_b, {Tensor(), 1, 1}, result, multiply);
+  const Multiply multiply = is_complex(wide) ? multiply_complex : is_integer(wide) ? multiply_integers : gemm;
+  multiply_tensors(to(a, wide), to(b, wide), transposes_b, {Tensor(), 1, 1}, result, multiply);
   if (!sum.alpha.equals(1)) mul_(result, coefficient(sum.alpha));
   if (sum.addend.defined() && !sum.beta.equals(0)) add_(result, to(sum.addend, wide), coefficient(sum.beta));
   if (!result.is_same(out)) copy_(out, result);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 
 #include "rush/cpu/parallel.h"
 #include "rush/cpu/winograd_kernels.h"
@@ -78,6 +79,17 @@ class Band {
     end_row_ = end_row;
   }
   void load() const { copy(0, images_.channels(), true); }
+  /// For pixels that lie in place, and will not be read in order.
+  void prefetch() const {
+    const int64_t bytes = images_.sizes[4] * images_.strides[4] * images_.itemsize;
+    if (copies(images_) || images_.strides[4] != images_.channels()) return;
+    for (int64_t row = first_row_; row < end_row_; ++row) {
+      for (const int64_t y : {2 * (row % tiles_.down), 2 * (row % tiles_.down) + 1}) {
+        if (const float* pixels = line(row / tiles_.down, y))
+          fetch_now({reinterpret_cast<const char*>(pixels), 1, bytes});
+      }
+    }
+  }
   void store(int64_t first_channel, int64_t channels) const { copy(first_channel, channels, false); }
 
   /// Lists the cells of some of the band's tiles. Those outside the image are all in one pixel, which starts as zeros.
@@ -197,7 +209,9 @@ float plain_sum(const Correlation& pass, const Filters& filters, int64_t image, 
     const int64_t pixel = image * input.strides[0] + row * input.strides[3] + column * input.strides[4];
     for (int64_t c = 0; c < input.channels() && !std::isnan(sum); ++c) {
       const float value = is_inside ? *reinterpret_cast<const float*>(input.at(pixel + c * input.strides[1])) : 0;
-      sum += value * weights[filters.taps_first ? tap * input.channels() + c : 9 * c + tap];
+      float weight = 0;  // It may be misaligned.
+      std::memcpy(&weight, weights + (filters.taps_first ? tap * input.channels() + c : 9 * c + tap), sizeof(float));
+      sum += value * weight;
     }
   }
   return sum;
@@ -430,6 +444,7 @@ bool sum_gradient_by_winograd(const Correlation& pass, char* sums) {
         for (Band* pixels : {&source, &gradient}) {
           pixels->move_to(band * band_rows, band * band_rows + rows);
           pixels->load();
+          pixels->prefetch();
         }
         parallel_for(panels, divide_up(panels, available_threads()), [&](int64_t begin, int64_t end) {
           add_tiles(rows * tiles.across, band == first_band, begin, end);

@@ -16,6 +16,8 @@ namespace rush::cpu::RUSH_ISA {
 namespace {
 
 constexpr int64_t kKeyBlock = 16 * kTileRows;
+constexpr int64_t kQueryBlock = 64;  // Of the backward pass.
+constexpr int64_t kKeysPerFetch = Vec<float>::size < 16 ? 2 : 1;
 constexpr int64_t kMostDecodedRows = 8;
 
 /// The softmax's exponential, for an x that is at most about 0. Weights that are too small to count become zero,
@@ -34,6 +36,36 @@ RUSH_SIMD_INLINE Vec<T> origin_for(Vec<T> largest) {
 }
 
 const GemmKernels& kernels_for(const Heads& heads) { return gemm_kernels(heads.dtype); }
+
+/// The rows of a matrix of one head, which usually lie between those of the other heads.
+template <class Matrix>
+Upcoming memory_of(const Matrix& matrix, DType dtype, int64_t rows, int64_t columns) {
+  if (matrix.column_stride != 1) return {};
+  return {static_cast<const char*>(matrix.data), rows, columns * itemsize(dtype), matrix.row_stride * itemsize(dtype)};
+}
+
+/// Memory for the next steps, which is fetched a row at a time while the exponentials keep the vector units busy.
+class FetchQueue {
+ public:
+  void add(const Upcoming& memory) {
+    if (memory.runs > 0 && count_ < kCapacity) queue_[count_++] = memory;
+  }
+  void clear() { count_ = 0; }
+
+  RUSH_SIMD_INLINE void step() {
+    if (count_ == 0) return;
+    Upcoming& memory = queue_[count_ - 1];
+    fetch_now({memory.data, 1, memory.run_bytes});
+    memory.data += memory.stride_bytes;
+    if (--memory.runs == 0) --count_;
+  }
+
+ private:
+  static constexpr int kCapacity = 6;
+
+  Upcoming queue_[kCapacity];  // The last is the most urgent.
+  int count_ = 0;
+};
 
 /// Working memory for a matrix. Its rows hold whole vectors, and are spaced so as to spread over the cache.
 template <class T>
@@ -135,6 +167,14 @@ void compute_scores(const Attention& attention, const Patch& patch, const InputM
   }
 }
 
+/// Some of one head's queries.
+struct Queries {
+  int64_t batch;
+  int64_t head;
+  int64_t begin;
+  int64_t end;
+};
+
 /// Attends with a block of one head's queries at a time, keeping a running softmax as the keys go by.
 template <class T>
 class BlockedForward {
@@ -152,8 +192,12 @@ class BlockedForward {
         values_(kKeyBlock, attention.value_width),
         scores_(kKeyBlock, kWidth) {}
 
-  void run(int64_t batch, int64_t head, int64_t begin, int64_t end) const {
+  void run(const Queries& task, const Queries& next_task) {
     const Attention& a = attention_;
+    const int64_t batch = task.batch;
+    const int64_t head = task.head;
+    const int64_t begin = task.begin;
+    const int64_t end = task.end;
     const int64_t panels = divide_up(end - begin, kWidth);
     const auto patch_of = [&](int64_t panel, int64_t first_key) {
       const int64_t first = begin + panel * kWidth;
@@ -170,6 +214,14 @@ class BlockedForward {
       const int64_t count = at_most(visible_keys(a, end) - first_key, kKeyBlock);
       keys_.load(a.key.dtype, a.key.at(batch, head / a.group, first_key), count, a.width);
       values_.load(a.value.dtype, a.value.at(batch, head / a.group, first_key), count, a.value_width);
+      fetches_.clear();
+      if (first_key + count < visible_keys(a, end)) {
+        fetch_keys(task, first_key + count);
+      } else {
+        fetch_keys(next_task, 0);
+        fetch_queries(a.query, next_task, a.width);
+        fetch_queries(a.output, task, a.value_width);
+      }
       for (int64_t panel = 0; panel < panels; ++panel) {
         if (const Patch patch = patch_of(panel, first_key); patch.keys > 0) absorb(patch, panel);
       }
@@ -178,7 +230,18 @@ class BlockedForward {
   }
 
  private:
-  void absorb(const Patch& patch, int64_t panel) const {
+  void fetch_queries(const Heads& heads, const Queries& task, int64_t width) {
+    fetches_.add(memory_of(heads.at(task.batch, task.head, task.begin), heads.dtype, task.end - task.begin, width));
+  }
+
+  void fetch_keys(const Queries& task, int64_t first) {
+    const Attention& a = attention_;
+    const int64_t count = task.end > 0 ? at_most(visible_keys(a, task.end) - first, kKeyBlock) : 0;
+    fetches_.add(memory_of(a.value.at(task.batch, task.head / a.group, first), a.value.dtype, count, a.value_width));
+    fetches_.add(memory_of(a.key.at(task.batch, task.head / a.group, first), a.key.dtype, count, a.width));
+  }
+
+  void absorb(const Patch& patch, int64_t panel) {
     const int64_t value_width = attention_.value_width;
     const int64_t stride = scores_.stride();
     const int64_t keys = patch.keys;
@@ -204,6 +267,7 @@ class BlockedForward {
         const V weight = weight_of(V::load(scores + key * stride) - origin);
         weight.store(scores + key * stride);
         total += weight;
+        if (key % kKeysPerFetch == 0) fetches_.step();
       }
       if (!is_first) {
         const V fade = weight_of(earlier - origin);
@@ -235,6 +299,11 @@ class BlockedForward {
     };
     totals_.store(a.logsumexp.dtype, target(a.logsumexp).transposed(), 1, patch.queries, panel);
     const InputMatrix sums = sums_.matrix(panel * a.value_width).transposed();
+    if (const OutputMatrix output = target(a.output); a.output.dtype == a.logsumexp.dtype &&
+                                                      output.column_stride == 1 && a.value_width % V::size == 0 &&
+                                                      output.row_stride >= a.value_width) {
+      return kernels_for(a.output).pack(output.data, output.row_stride, sums, patch.queries, a.value_width);
+    }
     values_.load(a.logsumexp.dtype, sums, patch.queries, a.value_width);
     values_.store(a.output.dtype, target(a.output), patch.queries, a.value_width);
   }
@@ -248,6 +317,7 @@ class BlockedForward {
   Block<T> keys_;
   Block<T> values_;
   Block<T> scores_;
+  FetchQueue fetches_;
 };
 
 /// Turns a row of scores into unnormalised weights, in place. Returns their total, and the origin in `origin`.
@@ -339,21 +409,23 @@ void forward(const Attention& a) {
     length /= 2;
   const int64_t blocks = divide_up(a.queries, length);
   length = at_most(length, a.queries);
-  parallel_for(a.batches * a.heads * blocks, grain_for(length * query_cost(a)), [&](int64_t begin, int64_t end) {
-    const BlockedForward<T> worker(a, divide_up(length, kPanelWidth<T>));
-    for (int64_t task = begin; task < end; ++task) {
-      // Under a causal mask the last queries take longest, so they go first.
-      const int64_t first = (blocks - 1 - task % blocks) * length;
-      worker.run(task / blocks / a.heads, task / blocks % a.heads, first, at_most(first + length, a.queries));
-    }
+  const int64_t tasks = a.batches * a.heads * blocks;
+  const auto task_at = [&](int64_t index) {
+    if (index == tasks) return Queries{};
+    // Under a causal mask the last queries take longest, so they go first.
+    const int64_t first = (blocks - 1 - index % blocks) * length;
+    return Queries{index / blocks / a.heads, index / blocks % a.heads, first, at_most(first + length, a.queries)};
+  };
+  parallel_for(tasks, grain_for(length * query_cost(a)), [&](int64_t begin, int64_t end) {
+    BlockedForward<T> worker(a, divide_up(length, kPanelWidth<T>));
+    for (int64_t index = begin; index < end; ++index) worker.run(task_at(index), task_at(index + 1));
   });
 }
 
-/// Recomputes the weights block by block from their logsumexp, for all the heads that share one head of keys.
+/// Recomputes the weights block by block from their logsumexp, for the heads that share one head of keys.
 template <class T>
 class Backward {
   using V = Vec<T>;
-  static constexpr int64_t kQueryBlock = 64;
 
  public:
   Backward(const Attention& attention, const AttentionGradients& gradients)
@@ -374,30 +446,63 @@ class Backward {
         weights_(kKeyBlock, kQueryBlock),
         score_gradient_(kKeyBlock, kQueryBlock) {}
 
-  void run(int64_t batch, int64_t key_head) const {
+  /// Takes every parts-th block of queries. The keys' and values' gradients from those stay here until stored.
+  void run(int64_t batch, int64_t key_head, int64_t part, int64_t parts) {
     const Attention& a = attention_;
     const DType dtype = a.query.dtype;
-    keys_.load(dtype, a.key.at(batch, key_head, 0), a.keys, a.width);
-    values_.load(dtype, a.value.at(batch, key_head, 0), a.keys, a.value_width);
+    for (int64_t first = 0; first < a.keys; first += kKeyBlock) {
+      const int64_t count = at_most(a.keys - first, kKeyBlock);
+      fetch_now(memory_of(a.key.at(batch, key_head, first), dtype, count, a.width));
+      fetch_now(memory_of(a.value.at(batch, key_head, first), dtype, count, a.value_width));
+      keys_.load(dtype, a.key.at(batch, key_head, first), count, a.width, first);
+      values_.load(dtype, a.value.at(batch, key_head, first), count, a.value_width, first);
+    }
     key_gradient_.clear(a.keys);
     value_gradient_.clear(a.keys);
-    for (int64_t head = key_head * a.group; head < (key_head + 1) * a.group; ++head) {
-      for (int64_t first = 0; first < a.queries; first += kQueryBlock) {
-        Patch block{batch, head, first, at_most(a.queries - first, kQueryBlock), 0, 0};
-        load_queries(block);
-        for (const int64_t end = visible_keys(a, first + block.queries); block.first_key < end;
-             block.first_key += kKeyBlock) {
-          block.keys = at_most(end - block.first_key, kKeyBlock);
-          accumulate(block);
-        }
-        query_gradient_.store(dtype, gradients_.query.at<OutputMatrix>(batch, head, first), block.queries, a.width);
+    const int64_t blocks = divide_up(a.queries, kQueryBlock);
+    const auto block_at = [&](int64_t index) {
+      const int64_t first = index % blocks * kQueryBlock;
+      return Patch{batch, key_head * a.group + index / blocks, first, at_most(a.queries - first, kQueryBlock), 0, 0};
+    };
+    for (int64_t index = part; index < a.group * blocks; index += parts) {
+      Patch block = block_at(index);
+      load_queries(block);
+      fetch_after(block, index + parts < a.group * blocks ? block_at(index + parts) : Patch{});
+      for (const int64_t end = visible_keys(a, block.first_query + block.queries); block.first_key < end;
+           block.first_key += kKeyBlock) {
+        block.keys = at_most(end - block.first_key, kKeyBlock);
+        accumulate(block);
       }
+      query_gradient_.store(dtype, gradients_.query.at<OutputMatrix>(batch, block.head, block.first_query),
+                            block.queries, a.width);
     }
-    key_gradient_.store(dtype, gradients_.key.at<OutputMatrix>(batch, key_head, 0), a.keys, a.width);
-    value_gradient_.store(dtype, gradients_.value.at<OutputMatrix>(batch, key_head, 0), a.keys, a.value_width);
+  }
+
+  void store(DType dtype, const OutputMatrix& keys, const OutputMatrix& values) const {
+    const auto store_rows = [&](const Block<T>& sums, OutputMatrix target, int64_t width) {
+      for (int64_t first = 0; first < attention_.keys; first += kKeyBlock) {
+        const int64_t count = at_most(attention_.keys - first, kKeyBlock);
+        fetch_now(memory_of(target, dtype, count, width));
+        sums.store(dtype, target, count, width, first);
+        target.data = static_cast<char*>(target.data) + count * target.row_stride * itemsize(dtype);
+      }
+    };
+    store_rows(key_gradient_, keys, attention_.width);
+    store_rows(value_gradient_, values, attention_.value_width);
   }
 
  private:
+  void fetch_after(const Patch& block, const Patch& next) {
+    const auto add = [&](const Heads& heads, const Patch& patch, int64_t width) {
+      fetches_.add(memory_of(heads.at(patch.batch, patch.head, patch.first_query), heads.dtype, patch.queries, width));
+    };
+    fetches_.clear();
+    add(attention_.output, next, attention_.value_width);
+    add(gradients_.output, next, attention_.value_width);
+    add(attention_.query, next, attention_.width);
+    add(gradients_.query, block, attention_.width);
+  }
+
   void load_queries(const Patch& block) const {
     const Attention& a = attention_;
     const DType dtype = a.query.dtype;
@@ -418,7 +523,7 @@ class Backward {
   }
 
   /// Fills one panel of the weights and of the scores' gradient. The keys past the patch's are hidden from all of it.
-  void differentiate_softmax(const Patch& patch, int64_t column, int64_t rows) const {
+  void differentiate_softmax(const Patch& patch, int64_t column, int64_t rows) {
     const int64_t stride = weights_.stride();
     T* weights = weights_.row(0) + column;
     T* gradient = score_gradient_.row(0) + column;
@@ -435,6 +540,7 @@ class Backward {
         const V weight = weight_of(V::load(weights + at) - origin);
         weight.store(weights + at);
         (weight * scale * (V::load(gradient + at) - mean)).store(gradient + at);
+        fetches_.step();
       }
       for (; at < rows * stride; at += stride) {
         V(0).store(weights + at);
@@ -443,7 +549,7 @@ class Backward {
     }
   }
 
-  void accumulate(const Patch& block) const {
+  void accumulate(const Patch& block) {
     const Attention& a = attention_;
     for (int64_t column = 0; column < block.queries; column += kPanelWidth<T>) {
       Patch patch = block;
@@ -480,16 +586,46 @@ class Backward {
   Block<T> mean_gradient_;  // Of the weights, as the weights weigh it.
   Block<T> weights_;
   Block<T> score_gradient_;
+  FetchQueue fetches_;
 };
 
 template <class T>
 void backward(const Attention& a, const AttentionGradients& gradients) {
   const int64_t key_heads = a.heads / a.group;
-  parallel_for(a.batches * key_heads, grain_for(2 * a.group * a.queries * query_cost(a)),
+  const int64_t tasks = a.batches * key_heads;
+  const auto result = [&](const Heads& heads, int64_t task) {
+    return heads.at<OutputMatrix>(task / key_heads, task % key_heads, 0);
+  };
+  // A few heads give the threads too little to share, so their queries are dealt into parts, by the shapes alone.
+  constexpr int64_t kEnoughTasks = 8;
+  const int64_t parts = at_most(divide_up(kEnoughTasks, tasks), divide_up(a.group * a.queries, 4 * kQueryBlock));
+  const int64_t key_room = round_up(a.width, Vec<T>::size);
+  const Block<T> sums(parts > 1 ? tasks * parts * a.keys : 0, key_room + a.value_width);
+  const auto sums_of = [&](int64_t index, int64_t column) {
+    return OutputMatrix{sums.row(index * a.keys) + column, sums.stride(), 1};
+  };
+  parallel_for(tasks * parts, grain_for(2 * a.group * a.queries * query_cost(a) / parts),
                [&](int64_t begin, int64_t end) {
-                 const Backward<T> worker(a, gradients);
-                 for (int64_t task = begin; task < end; ++task) worker.run(task / key_heads, task % key_heads);
+                 Backward<T> worker(a, gradients);
+                 for (int64_t index = begin; index < end; ++index) {
+                   const int64_t task = index / parts;
+                   worker.run(task / key_heads, task % key_heads, index % parts, parts);
+                   if (parts == 1)
+                     worker.store(a.key.dtype, result(gradients.key, task), result(gradients.value, task));
+                   if (parts > 1) worker.store(a.logsumexp.dtype, sums_of(index, 0), sums_of(index, key_room));
+                 }
                });
+  parallel_for(parts > 1 ? 2 * tasks : 0, grain_for(parts * a.keys * a.width), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const bool is_key = index % 2 == 0;
+      const Gemm total{.m = a.keys,
+                       .n = is_key ? a.width : a.value_width,
+                       .c = result(is_key ? gradients.key : gradients.value, index / 2)};
+      const InputMatrix first{sums_of(index / 2 * parts, is_key ? 0 : key_room).data, sums.stride(), 1,
+                              a.keys * sums.stride()};
+      kernels_for(a.key).finish(total, first, parts);
+    }
+  });
 }
 
 }  // namespace

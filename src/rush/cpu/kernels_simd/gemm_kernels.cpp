@@ -46,6 +46,12 @@ template <class S>
 void pack_by_rows(Compute<S>* panels, int64_t width, const S* source, int64_t row_stride, int64_t column_stride,
                   int64_t rows, int64_t columns) {
   using V = VecFor<S>;
+  if (column_stride == 1 && columns <= width && columns % V::size == 0) {
+    for (; rows > 0; --rows, source += row_stride, panels += width) {
+      for (int64_t j = 0; j < columns; j += V::size) V::load(source + j).store(panels + j);
+    }
+    return;
+  }
   // A few rows at a time keep both the reads and the writes in long runs.
   constexpr int64_t kBand = 8;
   for (int64_t band = 0; band < rows; band += kBand) {
@@ -102,8 +108,14 @@ void pack(void* panels, int64_t width, const InputMatrix& matrix, int64_t rows, 
     return pack_by_rows(target, width, source, matrix.row_stride, stride, rows, columns);
   }
   for (int64_t first = 0; first < columns; first += width, target += width * rows) {
-    for (int64_t j = first; j < at_most(first + width, columns); j += VecFor<S>::size) {
-      pack_by_columns(target + (j - first), width, source + j * stride, stride, rows, columns - j);
+    // A wide panel is filled a band at a time, so that its lines stay in the cache until they are full.
+    const int64_t band = width > kPanelWidth<Compute<S>> ? 128 : rows;
+    const int64_t end = at_most(first + width, columns);
+    for (int64_t row = 0; row < rows; row += band) {
+      for (int64_t j = first; j < end; j += VecFor<S>::size) {
+        pack_by_columns(target + row * width + (j - first), width, source + j * stride + row, stride,
+                        at_most(band, rows - row), columns - j);
+      }
     }
   }
 }
