@@ -1,5 +1,7 @@
 #include "rush/graph/deferred/program.h"
 
+#include <bit>
+
 namespace rush::deferred {
 
 bool Access::operator==(const Access& other) const {
@@ -38,6 +40,14 @@ std::vector<int> Program::count_reads() const {
   for (const Buffer& buffer : buffers) reads.push_back(buffer.is_output ? 1 : 0);
   for (const Step& step : steps) for_each_defined(step.inputs, [&](const Access& input) { ++reads[input.buffer]; });
   return reads;
+}
+
+int64_t bits_of(const Scalar& number) {
+  return number.is_floating() ? std::bit_cast<int64_t>(number.real()) : static_cast<int64_t>(number.integer_bits());
+}
+
+int64_t bits_of(const Value& plain) {
+  return plain.tag() == Value::Tag::Double ? std::bit_cast<int64_t>(plain.get<double>()) : plain.get<int64_t>();
 }
 
 Tensor stand_in(const Access& access, const Storage& storage) {

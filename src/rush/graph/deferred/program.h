@@ -102,6 +102,10 @@ void for_each_defined(Accesses& accesses, const Body& body) {
   }
 }
 
+// For comparing numbers exactly: these tell -0.0 from 0.0, and make NaN equal to itself.
+int64_t bits_of(const Scalar& number);
+int64_t bits_of(const Value& plain);
+
 /// A tensor with that layout and no memory, on a storage that can be pointed at some.
 Tensor stand_in(const Access& access, const Storage& storage);
 

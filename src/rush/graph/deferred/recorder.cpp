@@ -24,6 +24,7 @@ namespace {
 constexpr int64_t kMostSteps = 2048;
 constexpr int64_t kMostInputBytes = int64_t{256} << 20;  // A recording keeps its inputs alive.
 constexpr size_t kMostPlans = 128;
+constexpr int kMostSmallStepsInARow = 6;
 constexpr int64_t kTrainingFactor = 4;
 
 constinit std::atomic<int64_t> fewest_elements = 16384;
@@ -65,12 +66,6 @@ uint32_t input_arguments(const Operator& op) {
   return op.variant == Variant::Out ? op.tensor_arguments & ~op.versioned_arguments : op.tensor_arguments;
 }
 
-bool reads_pending(const Operator& op, const Value* arguments) {
-  bool found = false;
-  for_each_tensor(input_arguments(op), arguments, [&](const Tensor& tensor) { found |= is_pending(tensor); });
-  return found;
-}
-
 bool has_plain_arguments(const Operator& op, const Value* arguments) {
   for (int64_t i = 0; i < op.arguments.size(); ++i) {
     if (!Recording::can_hold(op.arguments[i].type)) return false;
@@ -86,7 +81,7 @@ class ThreadRecorder final : public Recorder {
  public:
   bool record_formula(const Operator& op, const ElementwisePlan& plan, const Value* arguments,
                       const Tensor& out) override {
-    if ((is_empty_ || !reads_pending(op, arguments)) && !starts_recording(op, arguments, out)) return false;
+    if (!continues_recording(op, arguments) && !starts_recording(op, arguments, out)) return false;
     // Integer formulas may raise, which must happen in the call.
     if (plan.compute != DType::Float32 && plan.compute != DType::Float64) return false;
     // A plan passes a wrapped number as a number, which is refused if it does not fit.
@@ -99,7 +94,7 @@ class ThreadRecorder final : public Recorder {
 
   bool record_copy(const Tensor& target, const Tensor& source) override {
     // Alone it gains nothing, but a conversion may start a chain.
-    if (!is_pending(source) && !is_pending(target) && (target.dtype() == source.dtype() || !is_large(target)))
+    if (!continues_with(source) && !continues_with(target) && (target.dtype() == source.dtype() || !is_large(target)))
       return false;
     if (target.numel() == 0 || target.device() != source.device() || may_overlap(target, source)) return false;
     return record({&source, &source + 1}, {&target, &target + 1}, [&] { recording_.add_copy(target, source); });
@@ -133,6 +128,18 @@ class ThreadRecorder final : public Recorder {
     return tensor.numel() / factor >= fewest_elements.load(std::memory_order_relaxed);
   }
 
+  /// A few small steps between large ones are worth recording, to keep those together. A long run of them is not.
+  bool continues_with(const Tensor& input) const {
+    return is_pending(input) && (small_steps_in_a_row_ < kMostSmallStepsInARow || is_large(input));
+  }
+
+  bool continues_recording(const Operator& op, const Value* arguments) const {
+    if (is_empty_) return false;
+    bool found = false;
+    for_each_tensor(input_arguments(op), arguments, [&](const Tensor& input) { found |= continues_with(input); });
+    return found;
+  }
+
   /// With gradients, results are mostly saved, so fusing them spares little until they outgrow the cache.
   bool starts_recording(const Operator& op, const Value* arguments, const Tensor& out) const {
     return is_large(out) && (is_large(out, kTrainingFactor) || !involves_gradients(op, arguments));
@@ -153,7 +160,7 @@ class ThreadRecorder final : public Recorder {
   bool try_kernel(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs) {
     if (!op.structured->defers) return false;
     const Tensor& out = first_defined(outputs);
-    if ((is_empty_ || !reads_pending(op, arguments)) && !starts_with_kernel(op, arguments, out)) return false;
+    if (!continues_recording(op, arguments) && !starts_with_kernel(op, arguments, out)) return false;
     constexpr int kTraining = 5;
     const bool only_reads = &op == known_operators().batch_norm && !arguments[kTraining].get<bool>();
     if (!out.is_floating_point() || (!only_reads && (op.written_arguments & ~op.versioned_arguments) != 0))
@@ -200,7 +207,8 @@ class ThreadRecorder final : public Recorder {
     const std::unique_lock held = lock();
     if (!std::ranges::all_of(inputs, [&](const Tensor& input) { return can_defer(input, false); })) return false;
     if (!std::ranges::all_of(outputs, [&](const Tensor& output) { return can_defer(output, true); })) return false;
-    is_empty_ = false;
+    if (is_empty_.exchange(false)) small_steps_in_a_row_ = 0;
+    small_steps_in_a_row_ = is_large(first_defined(outputs)) ? 0 : small_steps_in_a_row_ + 1;
     add();
     return true;
   }
@@ -259,6 +267,7 @@ class ThreadRecorder final : public Recorder {
   std::mutex mutex_;
   std::atomic<bool> is_empty_ = true;
   std::atomic<std::thread::id> running_thread_;
+  int small_steps_in_a_row_ = 0;
   Recording recording_;
   PlanCache plans_;
 };

@@ -21,10 +21,6 @@ int64_t item_bytes(ArgumentType type) {
   return type == ArgumentType::String || type == ArgumentType::BoolList ? 1 : sizeof(int64_t);
 }
 
-int64_t bits_of(const Scalar& number) {
-  return number.is_floating() ? std::bit_cast<int64_t>(number.real()) : static_cast<int64_t>(number.integer_bits());
-}
-
 Scalar scalar_from(Scalar::Kind kind, int64_t bits) {
   if (kind == Scalar::Kind::Double) return std::bit_cast<double>(bits);
   if (kind == Scalar::Kind::Bool) return bits != 0;
@@ -225,8 +221,7 @@ void Recording::put_arguments(const Operator& op, const Value* arguments, bool h
       words.resize(words.size() + count);
       if (nbytes > 0) std::memcpy(&*(words.end() - count), items.data(), nbytes);
     } else {
-      const bool is_double = value.tag() == Value::Tag::Double;
-      put(Kind::Plain, value.tag(), is_double ? std::bit_cast<int64_t>(value.get<double>()) : value.get<int64_t>());
+      put(Kind::Plain, value.tag(), bits_of(value));
     }
   }
 }

@@ -1,7 +1,5 @@
 // Common and dead steps.
 #include <algorithm>
-#include <bit>
-#include <map>
 #include <numeric>
 
 #include "rush/graph/deferred/passes.h"
@@ -9,27 +7,20 @@
 namespace rush::deferred {
 namespace {
 
-/// All that decides a step's results.
-std::vector<int64_t> identity_of(const Step& step) {
-  std::vector<int64_t> words{static_cast<int64_t>(step.kind), std::bit_cast<int64_t>(step.op)};
-  const auto add_access = [&](const Access& access, int buffer) {
-    words.insert(words.end(), {buffer, static_cast<int64_t>(access.dtype), access.layout.offset, access.layout.dim()});
-    words.insert(words.end(), access.layout.sizes.begin(), access.layout.sizes.end());
-    words.insert(words.end(), access.layout.strides.begin(), access.layout.strides.end());
+bool are_alike(const Parameter& a, const Parameter& b) {
+  return a.kind == b.kind && a.first == b.first && a.count == b.count && IntSpan(a.items) == b.items &&
+         a.plain.tag() == b.plain.tag() && bits_of(a.plain) == bits_of(b.plain) && a.scalar.kind() == b.scalar.kind() &&
+         bits_of(a.scalar) == bits_of(b.scalar);
+}
+
+bool give_the_same(const Step& a, const Step& b) {
+  const auto differ_only_in_buffer = [](const Access& one, Access other) {
+    if (one.defined() && other.defined()) other.buffer = one.buffer;
+    return one == other;
   };
-  for (const Parameter& parameter : step.parameters) {
-    const Value& plain = parameter.plain;
-    const bool is_double = plain.tag() == Value::Tag::Double;
-    words.insert(words.end(), {static_cast<int64_t>(parameter.kind), parameter.first, parameter.count,
-                               static_cast<int64_t>(plain.tag()),
-                               is_double ? std::bit_cast<int64_t>(plain.get<double>()) : plain.get<int64_t>(),
-                               std::bit_cast<int64_t>(parameter.scalar.real())});
-    if (parameter.scalar.is_integer()) words.push_back(static_cast<int64_t>(parameter.scalar.integer_bits()));
-    words.insert(words.end(), parameter.items.begin(), parameter.items.end());
-  }
-  for (const Access& input : step.inputs) add_access(input, input.buffer);
-  for (const Access& output : step.outputs) add_access(output, output.defined() ? 0 : -1);
-  return words;
+  return a.kind == b.kind && a.op == b.op && a.inputs == b.inputs &&
+         std::ranges::equal(a.parameters, b.parameters, are_alike) &&
+         std::ranges::equal(a.outputs, b.outputs, differ_only_in_buffer);
 }
 
 }  // namespace
@@ -37,13 +28,22 @@ std::vector<int64_t> identity_of(const Step& step) {
 void merge_common_steps(Program& program) {
   std::vector<int> stands_for(program.buffers.size());
   std::iota(stands_for.begin(), stands_for.end(), 0);
-  std::map<std::vector<int64_t>, const Step*> seen;
+  std::vector<SmallVector<const Step*, 3>> readers(program.buffers.size());  // By their newest input.
   for (Step& step : program.steps) {
-    for_each_defined(step.inputs, [&](Access& input) { input.buffer = stands_for[input.buffer]; });
-    if (!program.is_pure(step)) continue;
-    const auto [earlier, is_first] = seen.try_emplace(identity_of(step), &step);
-    for (size_t i = 0; !is_first && i < step.outputs.size(); ++i) {
-      if (step.outputs[i].defined()) stands_for[step.outputs[i].buffer] = earlier->second->outputs[i].buffer;
+    int newest = -1;
+    for_each_defined(step.inputs, [&](Access& input) {
+      input.buffer = stands_for[input.buffer];
+      newest = std::max(newest, input.buffer);
+    });
+    if (newest < 0 || !program.is_pure(step)) continue;
+    auto& rivals = readers[newest];
+    const auto* earlier = std::ranges::find_if(rivals, [&](const Step* other) { return give_the_same(step, *other); });
+    if (earlier == rivals.end()) {
+      rivals.push_back(&step);
+      continue;
+    }
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      if (step.outputs[i].defined()) stands_for[step.outputs[i].buffer] = (*earlier)->outputs[i].buffer;
     }
   }
 }
