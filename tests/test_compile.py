@@ -184,6 +184,16 @@ def test_weights_in_a_mapped_file_are_packed_once_nothing_else_reaches_them(tmp_
     assert corner() == 515
 
 
+def test_a_weight_at_an_odd_address_is_packed():
+    values = torch.randn(512, 512)
+    padded = torch.cat([torch.zeros(1, dtype=torch.uint8), values.flatten().view(torch.uint8)])
+    weight = torch.empty(0).set_(padded.untyped_storage()[1:]).view(512, 512)
+    del padded
+    x = torch.randn(64, 512)
+    assert kernels(lambda: (x @ weight).relu()) == ["mm + relu"]
+    assert_close(torch.compile(torch.mm)(x, weight), x @ values)
+
+
 def test_packed_weights_go_with_the_model():
     torch.compiler.reset()
     model = nn.Linear(512, 512).requires_grad_(False)

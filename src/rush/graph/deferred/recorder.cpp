@@ -97,7 +97,7 @@ class ThreadRecorder final : public Recorder {
     if (!continues_with(source) && !continues_with(target) && (target.dtype() == source.dtype() || !is_large(target)))
       return false;
     if (target.numel() == 0 || target.device() != source.device() || may_overlap(target, source)) return false;
-    return record({&source, &source + 1}, {&target, &target + 1}, [&] { recording_.add_copy(target, source); });
+    return record({&source, &source + 1}, {&target, &target + 1}, 0, [&] { recording_.add_copy(target, source); });
   }
 
   bool record_kernel(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs) override {
@@ -194,10 +194,11 @@ class ThreadRecorder final : public Recorder {
     if (!has_plain_arguments(op, arguments)) return false;
     SmallVector<Tensor, 8> inputs;
     for_each_tensor(input_arguments(op), arguments, [&](const Tensor& input) { inputs.push_back(input); });
-    return record(inputs, outputs, add);
+    // A safetensors file may leave its weights at any address.
+    return record(inputs, outputs, factors_of(op) && outputs[0].device().is_cpu() ? keys::kMisaligned : 0, add);
   }
 
-  bool record(TensorSpan inputs, TensorSpan outputs, FunctionRef<void()> add) {
+  bool record(TensorSpan inputs, TensorSpan outputs, KeySet accepted, FunctionRef<void()> add) {
     const Device device = first_defined(outputs).device();
     if (!device.is_cpu() && (device.is_meta() || gpu_executor == nullptr)) return false;
     flush_if([&] {
@@ -205,19 +206,21 @@ class ThreadRecorder final : public Recorder {
              recording_.input_bytes >= kMostInputBytes;
     });
     const std::unique_lock held = lock();
-    if (!std::ranges::all_of(inputs, [&](const Tensor& input) { return can_defer(input, false); })) return false;
-    if (!std::ranges::all_of(outputs, [&](const Tensor& output) { return can_defer(output, true); })) return false;
+    if (!std::ranges::all_of(inputs, [&](const Tensor& input) { return can_defer(input, false, accepted); }))
+      return false;
+    if (!std::ranges::all_of(outputs, [&](const Tensor& output) { return can_defer(output, true, 0); })) return false;
     if (is_empty_.exchange(false)) small_steps_in_a_row_ = 0;
     small_steps_in_a_row_ = is_large(first_defined(outputs)) ? 0 : small_steps_in_a_row_ + 1;
     add();
     return true;
   }
 
-  bool can_defer(const Tensor& tensor, bool is_output) const {
+  bool can_defer(const Tensor& tensor, bool is_output, KeySet accepted) const {
     if (!tensor.defined()) return true;
     StorageImpl& storage = *tensor.storage();
     const bool is_ordinary = is_integer_or_bool(tensor.dtype()) || kFloatingTypes.contains(tensor.dtype());
-    if (!is_private(storage) || !is_ordinary || (tensor.keys() & (keys::kUnresolved | keys::kPython)) != 0) {
+    if (!is_private(storage) || !is_ordinary ||
+        (tensor.keys() & ~accepted & (keys::kUnresolved | keys::kPython)) != 0) {
       return false;
     }
     if (tensor.numel() > 0 && tensor.layout().extent().end * tensor.itemsize() > storage.nbytes()) return false;
