@@ -75,7 +75,18 @@ def random_case(seed):
     spare = [rng.randrange(rng.choice([2, (300, 30, 6)[rank - 1]])) for _ in range(rank)]
     sizes = [max((k - 1) * d + 1 - 2 * p, 1) + n for k, d, p, n in zip(taps, dilation, padding, spare, strict=True)]
     groups, inputs, outputs = rng.choice(
-        [(1, 3, 8), (1, 17, 19), (1, 1, 7), (2, 9, 3), (3, 2, 1), (19, 1, 1), (4, 1, 2), (1, 26, 9), (2, 8, 10)]
+        [
+            (1, 3, 8),
+            (1, 17, 19),
+            (1, 1, 7),
+            (2, 9, 3),
+            (3, 2, 1),
+            (19, 1, 1),
+            (4, 1, 2),
+            (1, 26, 9),
+            (2, 8, 10),
+            (32, 1, 1),
+        ]
     )
     dtype = rng.choice([torch.float32, torch.float64])
     x = whole_numbers([rng.choice([1, 2, 5]), groups * inputs, *sizes], rng, dtype)

@@ -105,8 +105,9 @@ void convolve(const Tensor& any_input, const Tensor& any_weight, const Tensor& a
               IntSpan padding, IntSpan dilation, bool transposed, int64_t groups, const Tensor& out) {
   const Tensor input = aligned(any_input);
   const Tensor bias = aligned(any_bias);
-  // Filters over several channels go through matrix products, which take any alignment.
-  const Tensor weight = out.is_floating_point() && input.size(1) > groups ? any_weight : aligned(any_weight);
+  // Groups of many channels go through matrix products, which take any alignment.
+  const bool has_wide_groups = input.size(1) > groups && out.size(1) >= kTileRows * groups;
+  const Tensor weight = out.is_floating_point() && has_wide_groups ? any_weight : aligned(any_weight);
   const int64_t rank = weight.dim() - 2;
   const Correlation pass{out.dtype(), Volume::reading(input, rank), Volume::writing(out, rank),
                          make_windows(rank, weight.sizes().last(rank), stride, padding, dilation), groups};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "rush/cpu/channel_blocks.h"
 #include "rush/cpu/gemm_kernels.h"
 #include "rush/cpu/parallel.h"
 #include "rush/cpu/pixel_products.h"
@@ -52,6 +53,12 @@ class ChannelMatrix {
 /// With fewer outputs for each input than a register tile has rows, gemm() would mostly be packing.
 bool is_depthwise(const Correlation& pass) {
   return pass.inputs_per_group() == 1 && pass.outputs_per_group() < kTileRows && pass.dtype != DType::Int64;
+}
+
+/// So it would with very few outputs for any number of inputs.
+bool suits_sweeps(const Correlation& pass) {
+  return is_depthwise(pass) ||
+         (pass.outputs_per_group() <= 3 && pass.output.positions() >= 64 && pass.dtype != DType::Int64);
 }
 
 void fill_with_bias(const Volume& output, const char* bias) {
@@ -110,19 +117,21 @@ void correlate_by_products(const Correlation& pass, const Filters& filters) {
   });
 }
 
-/// What both depthwise passes need in order to sweep a block of channels. See Note [Patches].
+/// What both passes need in order to sweep a block of groups. See Note [Patches].
 struct Sweeps {
-  explicit Sweeps(const Correlation& pass)
+  Sweeps(const Correlation& pass, bool taps_first)
       : pass(pass),
-        block(channels_per_sweep(pass.input, pass.output)),
-        blocks(divide_up(pass.input.channels(), block)),
+        block(divide_up(channels_per_sweep(pass.input, pass.output), pass.inputs_per_group())),
+        blocks(divide_up(pass.groups, block)),
         patches(inputs(0, 0), pass.output, pass.windows),
-        taps{patches.tap_offsets().data(), pass.taps()},
+        offsets(patches.filter_offsets(pass.inputs_per_group(), taps_first)),
+        taps{offsets.data(), offsets.size()},
         plane_bytes(patches.channel_stride() * pass.input.itemsize),
         result_bytes(block * pass.outputs_per_group() * plane_bytes + kWindowSlack) {}
 
   Volume inputs(int64_t image, int64_t index) const {
-    return pass.input.slice(0, image, 1).slice(1, index * block, block);
+    return pass.input.slice(0, image, 1)
+        .slice(1, index * block * pass.inputs_per_group(), block * pass.inputs_per_group());
   }
   int64_t first_output(int64_t index) const { return index * block * pass.outputs_per_group(); }
   Volume outputs(int64_t image, int64_t index) const {
@@ -135,6 +144,7 @@ struct Sweeps {
   const int64_t block;
   const int64_t blocks;
   const Patches patches;
+  const Offsets offsets;
   const Taps taps;
   const int64_t plane_bytes;
   const int64_t result_bytes;
@@ -146,6 +156,7 @@ void correlate_depthwise_channels(const Correlation& pass, const Filters& filter
   const Scratch<char> weights(pass.taps() * channels * size);
   window_kernels(size).copy_matrices({weights.data(), channels, 1}, {filters.weights, 1, pass.taps()}, 1, pass.taps(),
                                      channels);
+  if (suits_channel_blocks(pass)) return correlate_channel_blocks(pass, weights.data(), filters.bias);
   correlate_channel_vectors(pass, weights.data(), filters.bias);
 }
 
@@ -164,8 +175,9 @@ void correlate_pixels(const Correlation& pass, const Filters& filters) {
   correlate_by_pixel_products(pass, {weights, false, filters.bias});
 }
 
-void correlate_depthwise(const Correlation& pass, const Filters& filters) {
-  const Sweeps sweeps(pass);
+void correlate_by_sweeps(const Correlation& pass, const Filters& filters) {
+  const Sweeps sweeps(pass, filters.taps_first);
+  const int64_t group_bytes = pass.inputs_per_group() * sweeps.plane_bytes;
   const int64_t size = pass.input.itemsize;
   const int64_t multiplier = pass.outputs_per_group();
   const int64_t length = sweeps.patches.sweep_length();
@@ -179,7 +191,7 @@ void correlate_depthwise(const Correlation& pass, const Filters& filters) {
       grid.load(input);
       const Volume output = sweeps.outputs(task / sweeps.blocks, block);
       for (int64_t i = 0, channel = sweeps.first_output(block); i < output.channels(); ++i, ++channel) {
-        sum_taps(results.data() + i * sweeps.plane_bytes, grid.at(0) + i / multiplier * sweeps.plane_bytes, sweeps.taps,
+        sum_taps(results.data() + i * sweeps.plane_bytes, grid.at(0) + i / multiplier * group_bytes, sweeps.taps,
                  filters.weights + channel * sweeps.taps.count * size,
                  filters.bias != nullptr ? filters.bias + channel * size : nullptr, length,
                  {input.at((sweeps.block + i / multiplier) * input.strides[1]), output.at(i * output.strides[1])});
@@ -190,7 +202,7 @@ void correlate_depthwise(const Correlation& pass, const Filters& filters) {
 }
 
 void correlate_on_grid(const Correlation& pass, const Filters& filters) {
-  is_depthwise(pass) ? correlate_depthwise(pass, filters) : correlate_by_products(pass, filters);
+  suits_sweeps(pass) ? correlate_by_sweeps(pass, filters) : correlate_by_products(pass, filters);
 }
 
 /// Cuts large images into bands, whose grids stay in the cache.
@@ -225,7 +237,7 @@ void correlate_in_bands(const Correlation& pass, const Filters& filters) {
 // The two below fill `sums` with packed filters, taps first.
 
 void sum_depthwise_gradient(const Correlation& pass, char* sums) {
-  const Sweeps sweeps(pass);
+  const Sweeps sweeps(pass, true);
   const int64_t filter_bytes = pass.taps() * pass.input.itemsize;
   const int64_t multiplier = pass.outputs_per_group();
   const int64_t length = sweeps.patches.sweep_length();
@@ -403,7 +415,8 @@ void PartialSums::add_up() const {
 
 void correlate(const Correlation& pass, const Filters& filters) {
   if (pass.filter_size() == 0) return fill_with_bias(pass.output, filters.bias);
-  if (is_depthwise(pass) && pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output)) {
+  if (suits_channel_blocks(pass) ||
+      (is_depthwise(pass) && pass.outputs_per_group() == 1 && has_channel_vectors(pass.input, pass.output))) {
     return correlate_depthwise_channels(pass, filters);
   }
   if (suits_winograd(pass)) return correlate_by_winograd(pass, filters);
@@ -415,7 +428,9 @@ void find_filter_gradient(const Correlation& pass, const Volume& gradient) {
   if (pass.output.images() * pass.output.positions() == 0 || pass.input.positions() == 0)
     return fill_with_bias(gradient, nullptr);
   const Scratch<char> sums(gradient.images() * pass.filter_size() * gradient.itemsize);
-  if (is_depthwise(pass)) {
+  if (suits_channel_block_gradient(pass)) {
+    sum_channel_block_gradient(pass, sums.data());
+  } else if (is_depthwise(pass)) {
     sum_depthwise_gradient(pass, sums.data());
   } else if (!try_pointwise_gradient(pass, sums.data()) &&
              !(suits_winograd_gradient(pass) && sum_gradient_by_winograd(pass, sums.data()))) {

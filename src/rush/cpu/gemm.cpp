@@ -491,7 +491,7 @@ void gemm(const Gemm& product) {
   if (product.k == 0 || product.alpha == 0) return multiply_empty(product);
 
   const GemmKernels& kernels = kernels_for(product.dtype);
-  if (product.k <= kMostSmallDepth && kernels.multiply_small != nullptr && has_plain_factors(product)) {
+  if (product.k <= kMostSmallDepth && !product.wide_result && has_plain_factors(product)) {
     // In vector operations. Finishing a sum costs about eight.
     constexpr int64_t kMostSmallCost = 500;
     const int64_t cost = product.m * ((product.n - 1) / kernels.lanes + 1) * (product.k + 8);

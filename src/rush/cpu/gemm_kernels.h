@@ -77,7 +77,7 @@ struct GemmKernels {
   /// Stores the product's result, given a @ b in T as the total of `parts` batches of `sums`, whose rows are packed.
   void (*finish)(const Gemm& product, const InputMatrix& sums, int64_t parts);
 
-  /// Some of the batches of a product with k <= kMostSmallDepth, with no set-up. Null for the half types.
+  /// Some of the batches of a product with k <= kMostSmallDepth, with no set-up and no wide result.
   void (*multiply_small)(const Gemm& product, int64_t first_batch, int64_t end_batch);
 };
 

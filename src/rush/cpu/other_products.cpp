@@ -1,7 +1,6 @@
 #include "rush/cpu/other_products.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "rush/core/memory.h"
@@ -10,19 +9,6 @@
 
 namespace rush::cpu {
 namespace {
-
-/// Any matrix may be misaligned.
-template <class T>
-T read(const void* data, int64_t index) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(data) + index * int64_t{sizeof(T)}, sizeof(T));
-  return value;
-}
-
-template <class T>
-void write(void* data, int64_t index, T value) {
-  std::memcpy(static_cast<char*>(data) + index * int64_t{sizeof(T)}, &value, sizeof(T));
-}
 
 /// The same product, or its transpose, with no more rows than columns. Strides that are never used become 1.
 Gemm with_few_rows(Gemm product) {
@@ -71,8 +57,8 @@ void multiply_complex_rows(const Gemm& product) {
     T* lower = upper + depth;
     for (int64_t p = begin; p < end; ++p) {
       const int64_t index = 2 * (batch * a.batch_stride + row * a.row_stride + p * a.column_stride);
-      const T real = read<T>(a.data, index);
-      const T imaginary = read<T>(a.data, index + 1);
+      const T real = read_element<T>(a.data, index);
+      const T imaginary = read_element<T>(a.data, index + 1);
       if (is_deeper) {
         upper[2 * p] = lower[2 * p + 1] = real;
         upper[2 * p + 1] = -imaginary;
@@ -98,8 +84,8 @@ void multiply_complex_rows(const Gemm& product) {
     const T* lower = upper + width;
     for (int64_t j = begin; j < end; ++j) {
       const int64_t index = 2 * (batch * c.batch_stride + row * c.row_stride + j * c.column_stride);
-      write<T>(c.data, index, is_deeper ? upper[j] : upper[2 * j] - lower[2 * j + 1]);
-      write<T>(c.data, index + 1, is_deeper ? lower[j] : upper[2 * j + 1] + lower[2 * j]);
+      write_element<T>(c.data, index, is_deeper ? upper[j] : upper[2 * j] - lower[2 * j + 1]);
+      write_element<T>(c.data, index + 1, is_deeper ? lower[j] : upper[2 * j + 1] + lower[2 * j]);
     }
   });
 }
@@ -124,53 +110,6 @@ void multiply_complex_parts(const Gemm& product) {
   }
 }
 
-/// T is unsigned, so that it wraps. Loops of a fixed length are the ones that the compiler turns into vector code.
-template <class T>
-struct Wrapping {
-  static constexpr int64_t kBlock = 64 / sizeof(T);
-
-  static T multiply(T a, T b) { return static_cast<T>(1U * a * b); }
-
-  static T dot(const InputMatrix& a, const InputMatrix& b, int64_t a_start, int64_t b_start, int64_t count) {
-    T total = 0;
-    int64_t p = 0;
-    for (; a.column_stride == 1 && b.row_stride == 1 && p + kBlock <= count; p += kBlock) {
-      for (int64_t i = 0; i < kBlock; ++i)
-        total += multiply(read<T>(a.data, a_start + p + i), read<T>(b.data, b_start + p + i));
-    }
-    for (; p < count; ++p) {
-      total += multiply(read<T>(a.data, a_start + p * a.column_stride), read<T>(b.data, b_start + p * b.row_stride));
-    }
-    return total;
-  }
-
-  static void multiply_piece(const Gemm& product, int64_t batch, int64_t row, int64_t begin, int64_t end) {
-    const InputMatrix a = product.a;
-    const InputMatrix b = product.b;
-    const OutputMatrix c = product.c;
-    const int64_t a_start = batch * a.batch_stride + row * a.row_stride;
-    const int64_t c_start = batch * c.batch_stride + row * c.row_stride;
-    for (; b.column_stride == 1 && begin + kBlock <= end; begin += kBlock) {
-      T sums[kBlock] = {};
-      for (int64_t p = 0; p < product.k; ++p) {
-        const T factor = read<T>(a.data, a_start + p * a.column_stride);
-        const int64_t first = batch * b.batch_stride + p * b.row_stride + begin;
-        for (int64_t i = 0; i < kBlock; ++i) sums[i] += multiply(factor, read<T>(b.data, first + i));
-      }
-      for (int64_t i = 0; i < kBlock; ++i) write(c.data, c_start + (begin + i) * c.column_stride, sums[i]);
-    }
-    for (; begin < end; ++begin) {
-      write(c.data, c_start + begin * c.column_stride,
-            dot(a, b, a_start, batch * b.batch_stride + begin * b.column_stride, product.k));
-    }
-  }
-
-  static void run(const Gemm& product) {
-    for_each_piece(product.batches, product.m, product.n, round_up(grain_for(product.k), 4 * kBlock),
-                   [&](auto... piece) { multiply_piece(product, piece...); });
-  }
-};
-
 }  // namespace
 
 void multiply_complex(const Gemm& product) {
@@ -183,12 +122,9 @@ void multiply_complex(const Gemm& product) {
 void multiply_integers(const Gemm& product) {
   // Only a few rows are worth turning, since a b with packed rows suits many.
   const Gemm turned = product.n < 8 ? with_few_rows(product) : product;
-  switch (itemsize(product.dtype)) {
-    case 1: return Wrapping<uint8_t>::run(turned);
-    case 2: return Wrapping<uint16_t>::run(turned);
-    case 4: return Wrapping<uint32_t>::run(turned);
-    default: return Wrapping<uint64_t>::run(turned);
-  }
+  const IntegerPiece multiply = RUSH_WITH_ACTIVE_ISA(integer_piece(itemsize(product.dtype)));
+  for_each_piece(turned.batches, turned.m, turned.n, round_up(grain_for(turned.k), 256),
+                 [&](auto... piece) { multiply(turned, piece...); });
 }
 
 }  // namespace rush::cpu

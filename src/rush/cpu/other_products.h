@@ -2,7 +2,10 @@
 
 // Products of the types that gemm() does not take. They read only a Gemm's dtype, sizes and three matrices.
 
+#include <cstring>
+
 #include "rush/cpu/gemm.h"
+#include "rush/cpu/isa.h"
 
 namespace rush::cpu {
 
@@ -10,5 +13,23 @@ namespace rush::cpu {
 void multiply_complex(const Gemm& product);
 /// For any integer type, with sums that wrap.
 void multiply_integers(const Gemm& product);
+
+/// Finds the results of one row from column `begin` up to `end`.
+using IntegerPiece = void (*)(const Gemm& product, int64_t batch, int64_t row, int64_t begin, int64_t end);
+RUSH_DECLARE_PER_ISA(IntegerPiece integer_piece(int64_t itemsize);)
+
+// Any matrix may be misaligned.
+
+template <class T>
+T read_element(const void* data, int64_t index) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(data) + index * int64_t{sizeof(T)}, sizeof(T));
+  return value;
+}
+
+template <class T>
+void write_element(void* data, int64_t index, T value) {
+  std::memcpy(static_cast<char*>(data) + index * int64_t{sizeof(T)}, &value, sizeof(T));
+}
 
 }  // namespace rush::cpu

@@ -1,8 +1,8 @@
 #include "rush/cpu/prepacked.h"
 
-#include <cstring>
-
 #include "rush/api/copies.h"
+#include "rush/cpu/channel_blocks.h"
+#include "rush/cpu/parallel.h"
 #include "rush/cpu/pixel_products.h"
 #include "rush/cpu/reaches.h"
 #include "rush/cpu/winograd.h"
@@ -151,6 +151,13 @@ void PackedConvolution::run(const Tensor& input, const Tensor& out, const Epilog
   if (state.method == Method::Products) {
     const InputMatrix weights{state.packed.data(), 0, 0, state.size / pass.groups};
     return correlate_by_pixel_products(pass, {weights, true, state.bias_data()}, epilogue);
+  }
+  if (suits_channel_blocks(pass)) {
+    correlate_channel_blocks(pass, reinterpret_cast<const char*>(state.packed.data()), state.bias_data());
+    // The blocks are too narrow for an epilogue, and the images small enough for a second pass.
+    const int64_t pixels = epilogue != nullptr ? out.numel() / pass.groups : 0;
+    return parallel_for(pixels, grain_for(pass.groups),
+                        [&](int64_t begin, int64_t end) { (*epilogue)(begin, end - begin, 0, pass.groups); });
   }
   const Scratch<float> turned(pass.input.strides[1] == 1 ? 0 : input.numel());
   if (pass.input.strides[1] != 1) {

@@ -38,6 +38,18 @@ struct PixelRun {
   int64_t source_step;
 };
 
+inline constexpr int64_t kLineBytes = 64;
+
+/// Windows over a grid whose every position holds kLineBytes of channels. Each has such a line of `outputs`.
+struct LineWindows {
+  void* outputs;
+  int64_t output_step;
+  const void* grid;
+  const int64_t* starts;
+  int64_t count;
+  Taps taps;
+};
+
 /// Tap t of window w is known as first + w * window_step + tap_steps[t].
 struct TapLabels {
   int64_t first;
@@ -70,6 +82,11 @@ struct WindowKernels {
   void (*mean_channels)(const PixelRun& run, double divisor);
   /// As max_taps(). The `winners` are optional, and laid out as the target is.
   void (*max_channels)(const PixelRun& run, int64_t* winners, const TapLabels& labels);
+
+  /// Writes the outputs. The filter is a line of biases, and then a line of weights for each tap.
+  void (*sum_lines)(const LineWindows& windows, const void* filter);
+  /// Adds to a line of sums for each tap what lies under it, times the outputs.
+  void (*dot_lines)(const LineWindows& windows, void* sums);
 
   /// Maps the middle axis of a contiguous [outer, input_size, inner]. Computes lines [begin, end) of the
   /// outer * output_size in the target.

@@ -398,27 +398,27 @@ void add_scaled_rows(const ThinProduct& product) {
   }
 }
 
-template <class T>
+template <class S>
 void multiply_small(const Gemm& product, int64_t first_batch, int64_t end_batch) {
-  using V = Vec<T>;
+  using V = VecFor<S>;
   const InputMatrix& a = product.a;
   const InputMatrix& b = product.b;
   V panel[kMostSmallDepth];
   for (int64_t batch = first_batch; batch < end_batch; ++batch) {
     for (int64_t column = 0; column < product.n; column += V::size) {
-      const T* source = static_cast<const T*>(b.data) + batch * b.batch_stride + column * b.column_stride;
+      const S* source = static_cast<const S*>(b.data) + batch * b.batch_stride + column * b.column_stride;
       const int64_t columns = product.n - column;
       if (b.column_stride != 1 && b.row_stride == 1) {
-        pack_by_columns(reinterpret_cast<T*>(panel), V::size, source, b.column_stride, product.k, columns);
+        pack_by_columns(reinterpret_cast<Compute<S>*>(panel), V::size, source, b.column_stride, product.k, columns);
       } else {
         for (int64_t p = 0; p < product.k; ++p)
           panel[p] = load_some(source + p * b.row_stride, b.column_stride, columns);
       }
       for (int64_t row = 0; row < product.m; ++row) {
-        const T* factors = static_cast<const T*>(a.data) + batch * a.batch_stride + row * a.row_stride;
+        const S* factors = static_cast<const S*>(a.data) + batch * a.batch_stride + row * a.row_stride;
         V sum = 0;
         for (int64_t p = 0; p < product.k; ++p) sum = fma(V(read(factors + p * a.column_stride)), panel[p], sum);
-        finish_vector<T>(product, sum, batch, row, column);
+        finish_vector<S>(product, sum, batch, row, column);
       }
     }
   }
@@ -432,7 +432,7 @@ constexpr GemmKernels kKernels = {.lanes = VecFor<S>::size,
                                   .add_dot_products = add_dot_products<S>,
                                   .add_scaled_rows = add_scaled_rows<S>,
                                   .finish = finish<S>,
-                                  .multiply_small = HalfType<S> ? nullptr : multiply_small<Compute<S>>};
+                                  .multiply_small = multiply_small<S>};
 
 }  // namespace
 

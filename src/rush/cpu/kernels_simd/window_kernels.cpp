@@ -7,6 +7,8 @@
 namespace rush::cpu::RUSH_ISA {
 namespace {
 
+constexpr int kLineVectors = kLineBytes / kVectorBytes;
+
 /// Visits whole vectors that cover `count` >= `lanes` elements. The last may overlap the one before.
 template <class Body>
 RUSH_SIMD_INLINE void for_each_vector(int64_t count, int64_t lanes, const Body& body) {
@@ -24,6 +26,11 @@ template <class T>
 void copy_rows(T* target, int64_t target_stride, const T* source, int64_t source_stride, int64_t rows,
                int64_t columns) {
   using V = Vec<T>;
+  if (columns * int64_t{sizeof(T)} == kLineBytes) {
+    for (; rows > 0; --rows, target += target_stride, source += source_stride) {
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors * V::size; j += V::size) V::load(source + j).store(target + j);
+    }
+  }
   for (; rows > 0; --rows, target += target_stride, source += source_stride) {
     if (columns < V::size) {
       native::copy_short<kVectorBytes / 2, sizeof(T)>(target, source, columns * sizeof(T));
@@ -57,15 +64,34 @@ void copy_transposed(T* target, int64_t target_stride, const T* source, int64_t 
         RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j)
           square[j] = V::load(source + (column + j) * source_stride + row);
         // There are too many runs for the processor to follow them all by itself.
-        RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j) {
-          __builtin_prefetch(source + (column + j) * source_stride + row + kBand);
-          __builtin_prefetch(target + (row + j) * target_stride + column + kBand);
+        if (row / V::size % kLineVectors == 0) {
+          RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j)
+            __builtin_prefetch(source + (column + j) * source_stride + row + kBand);
+        }
+        if (next / V::size % kLineVectors == 0 && columns > kBand) {
+          RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j)
+            __builtin_prefetch(target + (row + j) * target_stride + column + kBand);
         }
         transpose(square);
         RUSH_UNROLLED_FOR (int i = 0; i < V::size; ++i) square[i].store(target + (row + i) * target_stride + column);
       }
     });
   }
+}
+
+/// The same for fewer rows than a vector has lanes.
+template <class T>
+void copy_few_transposed(T* target, int64_t target_stride, const T* source, int64_t source_stride, int64_t rows,
+                         int64_t columns) {
+  using V = Vec<T>;
+  for_each_vector(columns, V::size, [&](int64_t column) {
+    V square[V::size];
+    RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j) square[j] = V::load(source + (column + j) * source_stride, rows);
+    transpose(square);
+    RUSH_UNROLLED_FOR (int i = 0; i < V::size; ++i) {
+      if (i < rows) square[i].store(target + i * target_stride + column);
+    }
+  });
 }
 
 template <class T>
@@ -89,6 +115,8 @@ void copy_matrices(const OutputMatrix& to, const InputMatrix& from, int64_t batc
       copy_every_second(target, to.row_stride, source, from.row_stride, rows, columns);
     } else if (fills_vectors && from.row_stride == 1 && rows >= Vec<T>::size) {
       copy_transposed(target, to.row_stride, source, from.column_stride, rows, columns);
+    } else if (fills_vectors && from.row_stride == 1 && rows >= 4) {
+      copy_few_transposed(target, to.row_stride, source, from.column_stride, rows, columns);
     } else if (columns < 4) {
       copy_elements(target, to.transposed(), source, from.transposed(), columns, rows);
     } else {
@@ -387,6 +415,70 @@ void max_channels(const PixelRun& run, int64_t* winners, const TapLabels& labels
   }
 }
 
+// Loops over lines of channels
+
+/// How many lines of sums keep the multipliers busy, and still fit in the registers.
+constexpr int kLinesOfSums = kLineVectors == 1 ? 8 : 12 / kLineVectors;
+
+template <class T>
+void sum_lines(const LineWindows& shared_windows, const void* filter) {
+  using V = Vec<T>;
+  const LineWindows windows = shared_windows;
+  for (int64_t first = 0; first < windows.count; first += kLinesOfSums) {
+    // Past the end, the last window is done again.
+    const auto window = [&](int i) { return at_most(first + i, windows.count - 1); };
+    const T* weights = static_cast<const T*>(filter);
+    const T* starts[kLinesOfSums];
+    V sums[kLinesOfSums][kLineVectors];
+    RUSH_UNROLLED_FOR (int i = 0; i < kLinesOfSums; ++i) {
+      starts[i] = static_cast<const T*>(windows.grid) + windows.starts[window(i)];
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j) sums[i][j] = V::load(weights + j * V::size);
+    }
+    for (int64_t t = 0; t < windows.taps.count; ++t) {
+      weights += kLineVectors * V::size;
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j) {
+        const V weight = V::load(weights + j * V::size);
+        RUSH_UNROLLED_FOR (int i = 0; i < kLinesOfSums; ++i) {
+          sums[i][j] = fma(weight, V::load(starts[i] + windows.taps.offsets[t] + j * V::size), sums[i][j]);
+        }
+      }
+    }
+    RUSH_UNROLLED_FOR (int i = 0; i < kLinesOfSums; ++i) {
+      T* line = static_cast<T*>(windows.outputs) + window(i) * windows.output_step;
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j) sums[i][j].store(line + j * V::size);
+    }
+  }
+}
+
+template <class T>
+void dot_lines(const LineWindows& windows, void* totals) {
+  using V = Vec<T>;
+  constexpr int kTaps = kLineVectors == 1 ? 9 : 10 / kLineVectors;
+  for (int64_t first = 0; first < windows.taps.count; first += kTaps) {
+    const T* taps[kTaps];
+    V sums[kTaps][kLineVectors];
+    RUSH_UNROLLED_FOR (int i = 0; i < kTaps; ++i) {
+      taps[i] = static_cast<const T*>(windows.grid) + windows.taps.offsets[at_most(first + i, windows.taps.count - 1)];
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j) sums[i][j] = 0;
+    }
+    const T* factors = static_cast<const T*>(windows.outputs);
+    for (int64_t w = 0; w < windows.count; ++w, factors += windows.output_step) {
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j) {
+        const V factor = V::load(factors + j * V::size);
+        RUSH_UNROLLED_FOR (int i = 0; i < kTaps; ++i) {
+          sums[i][j] = fma(factor, V::load(taps[i] + windows.starts[w] + j * V::size), sums[i][j]);
+        }
+      }
+    }
+    RUSH_UNROLLED_FOR (int i = 0; i < kTaps; ++i) {
+      if (first + i >= windows.taps.count) break;
+      T* line = static_cast<T*>(totals) + (first + i) * kLineVectors * V::size;
+      RUSH_UNROLLED_FOR (int j = 0; j < kLineVectors; ++j)
+        (V::load(line + j * V::size) + sums[i][j]).store(line + j * V::size);
+    }
+  }
+}
+
 // Sparse maps
 
 /// A sum that starts at -0 keeps the sign of a lone zero.
@@ -424,8 +516,9 @@ void map_axis(void* target_data, const void* source_data, const SparseRows& map,
 }
 
 template <class T>
-constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>,  sum_taps<T>,     dot_taps<T>, max_taps<T>,
-                                 sum_channels<T>,  mean_channels<T>, max_channels<T>, map_axis<T>};
+constexpr WindowKernels kKernels{copy_matrices<T>, gather_panel<T>, sum_taps<T>,      dot_taps<T>,
+                                 max_taps<T>,      sum_channels<T>, mean_channels<T>, max_channels<T>,
+                                 sum_lines<T>,     dot_lines<T>,    map_axis<T>};
 
 }  // namespace
 
