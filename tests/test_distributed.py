@@ -176,9 +176,11 @@ def test_spawned_ranks_meet_by_every_init_method(start, tmp_path):
             torch.multiprocessing.spawn(main, ("env://",), nprocs=2)
             for method in ("tcp://127.0.0.1:{free_port()}", "file://" + os.path.abspath("store"), None):
                 torch.multiprocessing.start_processes(main, (method,), nprocs=2, start_method="fork")
-            print(os.listdir())
+            config = dist.launcher.LaunchConfig(1, 1, 2, start_method="fork")
+            launch = dist.launcher.elastic_launch(config, lambda x: dist.init_process_group() or x + dist.get_rank())
+            print(os.listdir(), launch(5))
     """
-    assert lines(start(*RUN, "main.py", script=script)) == ["['main.py']"]
+    assert lines(start(*RUN, "main.py", script=script)) == ["['main.py'] {0: 5, 1: 6}"]
 
 
 FAILING = """
@@ -244,10 +246,15 @@ def test_a_collective_that_a_rank_never_joins_times_out(start):
     assert status == 1 and "all_reduce timed out after 1 s waiting for rank 1" in errors
 
 
-def test_a_rank_that_exits_before_joining_does_not_hang_the_others(start):
-    script = "os.environ['RANK'] == '1' or dist.init_process_group()"
-    status, _, errors = outcome(start(*RUN, "-n", 2, "main.py", script=script))
-    assert status == 1 and "rank 1 has exited without joining" in errors
+@pytest.mark.parametrize(
+    ("launcher", "failure", "message"),
+    [((*RUN, "-n", 2), "0", "rank 1 has exited without joining"), ((*MPIEXEC, "-n", 2, *RUN), "1 / 0", "ZeroDivision")],
+    ids=["ours", "mpiexec"],
+)
+def test_a_rank_that_ends_before_joining_does_not_hang_the_others(start, launcher, failure, message):
+    script = f"{failure} if os.environ['RANK'] == '1' else dist.init_process_group()"
+    status, _, errors = outcome(start(*launcher, "main.py", script=script))
+    assert status != 0 and message in errors
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -24,7 +24,7 @@ PLACEHOLDERS = {
     "torch._subclasses": "FakeTensor",
     "torch.ao.quantization": "DeQuantStub QuantStub",
     "torch.autograd.profiler": "emit_nvtx",
-    "torch.distributed": "DeviceMesh init_device_mesh",
+    "torch.distributed": "DeviceMesh ProcessGroupGloo ProcessGroupNCCL init_device_mesh",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "AsyncCollectiveTensor all_to_all_single_autograd wait_tensor",
     "torch.distributed._tensor": "DTensor",

@@ -89,11 +89,11 @@ lazy_exports(
         "_point_to_point": "P2POp batch_isend_irecv irecv isend recv send".split(),
         "_process_group": ["ProcessGroup"],
         "_store": "FileStore HashStore PrefixStore Store TCPStore".split(),
-        "_types": "Backend DistBackendError DistError DistNetworkError DistStoreError ReduceOp".split(),
+        "_types": "Backend DistBackendError DistError DistNetworkError DistStoreError ReduceOp reduce_op".split(),
         "_work": ["Work"],
         "constants": ["default_pg_timeout"],
         "utils": ["_broadcast_coalesced"],
         "rushlight.nn.parallel._reducer": ["GradBucket"],
     },
-    submodules=["algorithms", "constants", "distributed_c10d", "nn", "optim", "utils"],
+    submodules=["algorithms", "constants", "distributed_c10d", "launcher", "nn", "optim", "utils"],
 )

@@ -42,7 +42,7 @@ class Engine(ABC):
         self.fault = self.fault or reason
 
     @abstractmethod
-    def submit(self, name: str, details: str, steps: Steps, result: Any) -> Work:
+    def submit(self, name: str, details: str, steps: Steps, result: Any, operands: Sequence[Tensor]) -> Work:
         """Runs a collective after the earlier ones. All ranks must give the same `name` and `details`."""
 
     @abstractmethod

@@ -111,6 +111,8 @@ def adopt_cluster_job() -> None:
         return
     for name, value in cluster_variables(place).items():
         os.environ.setdefault(name, value)
+    if "MPI_LOCALNRANKS" in os.environ and "PMI_FD" in os.environ:
+        os.environ["RUSHLIGHT_MPIEXEC_RANK"] = str(os.getpid())  # For our `sitecustomize`.
     threads, launcher_cores = _C.get_num_threads(), os.sched_getaffinity(os.getppid())
     is_bound = os.sched_getaffinity(0) != launcher_cores
     share = min(threads, (len(launcher_cores) if is_bound else threads) // place.local_size)

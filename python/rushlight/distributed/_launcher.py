@@ -129,7 +129,7 @@ class _Node:
             time.sleep(_POLL_SECONDS if self._launch.nodes == 1 else 5 * _POLL_SECONDS)
 
     def _stop(self, processes: list[subprocess.Popen[bytes]], first_signal: int) -> None:
-        for number in (first_signal, signal.SIGKILL):
+        for number in (first_signal, int(signal.SIGKILL)):
             for process in processes:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, number)
@@ -150,7 +150,7 @@ class _Node:
 @contextlib.contextmanager
 def _noting_signals() -> Iterator[list[int]]:
     received: list[int] = []
-    before: dict[int, Any] = {}
+    before: dict[signal.Signals, Any] = {}
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             before[number] = signal.signal(number, lambda number, _: received.append(number))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
+import weakref
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -143,7 +144,7 @@ class MpiEngine(Engine):
         """Called by the members alone. `ranks` are theirs in the communicator `world`."""
         super().__init__(ranks, ranks.index(world.rank), seconds)
         self._others = [rank for rank in range(self.size) if rank != self.rank]
-        self._last: Work | None = None
+        self._last: Callable[[], Work | None] = lambda: None  # Weak, so that a finished one lets go of its tensors.
         self._sent = itertools.count()
         # Making a communicator blocks, and spins, so first wait until everyone is here.
         with _work.lock:
@@ -160,22 +161,22 @@ class MpiEngine(Engine):
             self._agreement = _Agreement(self._communicator, self.rank, dict(enumerate(ranks)))
 
     def close(self) -> None:
-        if _work.drain(_work.GRACE_SECONDS, self) and self.fault is None:
+        # A program's own exit handler may come here after ours.
+        if not MPI.Is_finalized() and _work.drain(_work.GRACE_SECONDS, self) and self.fault is None:
             with _work.lock:
                 self._agreement.close()
                 self._communicator.Free()
                 self._envelopes.Free()
         self.abandon("the process group has been destroyed")
 
-    def submit(self, name: str, details: str, steps: Steps, result: Any) -> Work:
+    def submit(self, name: str, details: str, steps: Steps, result: Any, operands: Sequence[Tensor]) -> Work:
         def run() -> Steps:
             yield from self._agreement.reach(f"{name}({details})")
             yield from steps
 
         with _work.lock:
-            after = None if self._last is None or self._last._is_done else self._last
-            work = Work(self, name, run(), result, after)._start()
-            self._last = work
+            work = Work(self, name, run(), result, after=self._last())._start()
+            self._last = weakref.ref(work)
         return work
 
     def _collective(self, requests: Sequence[Any]) -> _Collective:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import importlib.util
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from datetime import timedelta
 from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight.cuda import streams
 from rushlight.distributed import _work
 from rushlight.distributed._engine import Engine, Message, Parcels
 from rushlight.distributed._roster import departed
@@ -67,14 +67,15 @@ _OPS = {ReduceOp.SUM: 0, ReduceOp.PRODUCT: 1, ReduceOp.MAX: 2, ReduceOp.MIN: 3, 
 
 @functools.cache
 def _library() -> Any:
-    """NVIDIA's wheel if it is installed, or else the system's library."""
+    """Looked for where the CUDA back end looks for NVIDIA's other libraries."""
     spec = importlib.util.find_spec("nvidia")
     folders = spec.submodule_search_locations or [] if spec is not None else []
-    paths = [os.path.join(folder, "nccl", "lib", _SONAME) for folder in folders]
+    chosen = filter(None, os.environ.get("RUSHLIGHT_CUDA_LIBRARIES", "").split(os.pathsep))
+    paths = [os.path.join(folder, _SONAME) for folder in (*chosen, *(f"{root}/nccl/lib" for root in folders))]
     try:
         library = ctypes.CDLL(next(filter(os.path.exists, paths), _SONAME))
     except OSError as error:
-        raise DistBackendError(f"Cannot load NCCL ({error}). Install it with: pip install nvidia-nccl-cu13") from None
+        raise DistBackendError(f"Cannot load NCCL ({error}). It comes with Rushlight's `cuda` extra.") from None
     for name, parameters in _FUNCTIONS.items():
         getattr(library, name).argtypes = parameters
     for name, parameter in (("ncclGetErrorString", c_int), ("ncclGetLastError", c_void_p)):
@@ -138,7 +139,7 @@ class _StreamWork(Work):
     """`wait` holds up the current stream and not the host. The background thread looks out for errors and timeouts."""
 
     def __init__(self, engine: NcclEngine, name: str, result: Any, in_use: object) -> None:
-        self._event = torch.cuda.Event()
+        self._event = streams.Event()
         self._event.record(engine._stream)
         self._device = engine._device
 
@@ -150,7 +151,7 @@ class _StreamWork(Work):
     def wait(self, timeout: timedelta | None = None) -> bool:
         if timeout or self._is_done:
             super().wait(timeout)
-        torch.cuda.current_stream(self._device).wait_event(self._event)
+        streams.current_stream(self._device).wait_event(self._event)
         return True
 
     def get_future(self) -> Future[Any]:
@@ -166,7 +167,7 @@ class NcclEngine(Engine):
         super().__init__(ranks, rank, seconds)
         self._device, self._communicator = device, c_void_p()
         with torch.cuda.device(device):
-            self._stream = torch.cuda.Stream(device, priority=-1)
+            self._stream = streams.Stream(device, priority=-1)
             _call("ncclCommInitRank", self._communicator, self.size, _UniqueId.from_buffer_copy(unique_id), rank)
 
     def abandon(self, reason: str) -> None:
@@ -180,17 +181,12 @@ class NcclEngine(Engine):
             self.fault = "the process group has been destroyed"
             _call("ncclCommDestroy", self._communicator)
 
-    @contextlib.contextmanager
-    def _queueing(self, name: str) -> Iterator[None]:
+    def submit(self, name: str, details: str, steps: Steps, result: Any, operands: Sequence[Tensor]) -> Work:
         if self.fault is not None:
             raise DistBackendError(f"{name} cannot run, after an earlier failure: {self.fault}")
-        self._stream.wait_stream(torch.cuda.current_stream(self._device))
-        with _work.lock, torch.cuda.device(self._device), torch.cuda.stream(self._stream), torch.inference_mode():
-            self._in_use: list[Tensor] = []
-            yield
-
-    def submit(self, name: str, details: str, steps: Steps, result: Any) -> Work:
-        with self._queueing(name):
+        self._stream.wait_stream(streams.current_stream(self._device))
+        with _work.lock, torch.cuda.device(self._device), streams.stream(self._stream), torch.inference_mode():
+            self._in_use = list(operands)  # Their memory must not be reused while our stream has yet to read it.
             for _ in steps:
                 pass
             work = _StreamWork(self, name, result, self._in_use)._start()
@@ -208,7 +204,7 @@ class NcclEngine(Engine):
             for message in messages:
                 yield from message.finish
 
-        return [self.submit("send or recv", "", steps(), [message.tensor for message in messages])] * len(messages)
+        return [self.submit("send or recv", "", steps(), [message.tensor for message in messages], [])] * len(messages)
 
     def _queue(self, name: str, *arguments: Any) -> Steps:
         """Calls NCCL, with addresses in the place of tensors. There is nothing for the host to wait for."""

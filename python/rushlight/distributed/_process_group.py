@@ -25,6 +25,7 @@ class Call:
         self._device = device
         self._is_staged = device.type != "cpu" and self.engine is group._host_engine
         self.results: list[Tensor] = []
+        self._operands: list[Tensor] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
 
     def read(self, tensor: Tensor, is_result: bool = False) -> Tensor:
@@ -37,14 +38,16 @@ class Call:
         if is_result:
             self.results.append(tensor)
         data = tensor.data.cpu() if self._is_staged else tensor.data
-        return data.resolve_conj().resolve_neg().contiguous().view(-1)
+        self._operands.append(data.resolve_conj().resolve_neg().contiguous().view(-1))
+        return self._operands[-1]
 
     def read_apart(self, tensor: Tensor, targets: Sequence[Tensor]) -> Tensor:
         """Like `read`, but a copy if writing to one of `targets` would change it."""
         data = self.read(tensor)
         start, end = data.data_ptr(), data.data_ptr() + data.nbytes
-        overlaps = any(start - target.nbytes < target.data_ptr() < end for target in targets)
-        return data.clone() if overlaps else data
+        if any(start - target.nbytes < target.data_ptr() < end for target in targets):
+            self._operands.append(data.clone())
+        return self._operands[-1]
 
     def write(self, tensor: Tensor) -> Tensor:
         """Like `read`. If it is a copy, `finish` copies it back."""
@@ -63,7 +66,7 @@ class Call:
     def run(
         self, name: str, details: str, steps: Steps | None, async_op: bool, timeout: timedelta | None = None
     ) -> Any:
-        work = self.engine.submit(name, details, self.finish(steps), self.results)
+        work = self.engine.submit(name, details, self.finish(steps), self.results, self._operands)
         if timeout is not None:
             work._seconds = timeout.total_seconds()
         if async_op:

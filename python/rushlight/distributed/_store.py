@@ -205,6 +205,7 @@ class _Session(socketserver.StreamRequestHandler):
 
     def handle(self) -> None:
         last_request = None
+        answer: dict[str, Any]
         with contextlib.suppress(OSError):
             for line in self.rfile:
                 try:

@@ -38,6 +38,7 @@ class ReduceOp(enum.Enum):
 
 # PyTorch has one class for the constants and another for their instances.
 ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
+reduce_op = ReduceOp  # The name in old tutorials.
 
 
 class Backend(str):

@@ -8,7 +8,9 @@ from typing import Any
 import rushlight as torch
 from rushlight import Tensor
 from rushlight import distributed as dist
+from rushlight.distributed._groups import _get_default_group
 from rushlight.distributed.algorithms.join import Join, Joinable, JoinHook
+from rushlight.distributed.utils import _broadcast_coalesced
 from rushlight.optim.optimizer import Optimizer, ParamsT, StateDict
 from rushlight.utils._pytree import tree_map_only
 
@@ -40,7 +42,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
     ) -> None:
         if overlap_with_ddp:
             raise NotImplementedError("ZeroRedundancyOptimizer has no overlap_with_ddp in Rushlight")
-        self.process_group = dist.distributed_c10d._get_default_group() if process_group is None else process_group
+        self.process_group = _get_default_group() if process_group is None else process_group
         self.world_size, self.rank = dist.get_world_size(self.process_group), dist.get_rank(self.process_group)
         self.global_rank = dist.get_rank()
         self._shares: list[list[Tensor]] = [[] for _ in range(self.world_size)]
@@ -77,7 +79,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
         for group, local in zip(self.param_groups, self.optim.param_groups, strict=True):
             group.update(_options(local))
         for owner, share in enumerate(self._shares):
-            dist._broadcast_coalesced(self.process_group, share, _BROADCAST_BYTES, owner)
+            _broadcast_coalesced(self.process_group, share, _BROADCAST_BYTES, owner)
         self._consolidated = None
         return loss
 

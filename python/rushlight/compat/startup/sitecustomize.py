@@ -54,12 +54,22 @@ def _run_shadowed_sitecustomize() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
+def _end_job_after_exception() -> None:
+    """MPICH's mpiexec overlooks a rank that fails before it has started MPI, and leaves the others waiting for it."""
+    if hasattr(sys, "last_value") and os.environ["RUSHLIGHT_MPIEXEC_RANK"] == str(os.getpid()):
+        import_module("time").sleep(0.2)  # For the traceback to be passed on.
+        os.write(int(os.environ["PMI_FD"]), b"cmd=abort exitcode=1\n")
+
+
 _FOLDER = os.path.dirname(__file__)
 _PACKAGE = os.path.dirname(os.path.dirname(_FOLDER))
 
 if __name__ == "sitecustomize":
     sys.path[:] = [folder for folder in sys.path if folder != _FOLDER]
     sys.meta_path.insert(0, InstallOnFirstUse())
-    if "RUSHLIGHT_LINE_BUFFERED" in os.environ and sys.stdout is not None:  # Ranks share one output.
-        sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+    if "RUSHLIGHT_LINE_BUFFERED" in os.environ:  # Ranks share one output.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+    if os.environ.get("RUSHLIGHT_MPIEXEC_RANK") == str(os.getpid()):
+        import_module("atexit").register(_end_job_after_exception)
     _run_shadowed_sitecustomize()

@@ -12,7 +12,9 @@ from typing import Any
 import rushlight as torch
 from rushlight import Tensor
 from rushlight import distributed as dist
+from rushlight.distributed._groups import _get_default_group
 from rushlight.distributed.algorithms.join import Join, Joinable, JoinHook
+from rushlight.distributed.utils import _broadcast_coalesced, _sync_module_states
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.data_parallel import as_device, moved_to
 from rushlight.nn.parameter import is_lazy
@@ -68,7 +70,7 @@ class DistributedDataParallel(Module, Joinable):
         Joinable.__init__(self)
         if mixed_precision is not None or device_mesh is not None:
             raise NotImplementedError("DistributedDataParallel has no mixed_precision or device_mesh in Rushlight")
-        self.process_group = dist.distributed_c10d._get_default_group() if process_group is None else process_group
+        self.process_group = _get_default_group() if process_group is None else process_group
         self.module, self.dim = module, dim
         self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         trained = self._trained_parameters()
@@ -115,7 +117,7 @@ class DistributedDataParallel(Module, Joinable):
     def _set_params_and_buffers_to_ignore_for_model(
         module: Module, params_and_buffers_to_ignore: Iterable[str]
     ) -> None:
-        module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore  # type: ignore[assignment]
+        module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore
 
     def _trained_parameters(self) -> list[tuple[str, Tensor]]:
         named = self.module.named_parameters()
@@ -139,7 +141,7 @@ class DistributedDataParallel(Module, Joinable):
             raise RuntimeError(f"DDP expects same model across all ranks, but {complaint}")
 
     def _copy_state_from(self, source: int, with_buffers: bool = True) -> None:
-        dist.utils._sync_module_states(
+        _sync_module_states(
             self.module, self.process_group, 250 * _MIB, source, self.parameters_to_ignore, with_buffers
         )
 
@@ -170,7 +172,7 @@ class DistributedDataParallel(Module, Joinable):
         return {name: value for name, value in vars(self).items() if name not in ("process_group", "reducer")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, process_group=dist.distributed_c10d._get_default_group())
+        vars(self).update(state, process_group=_get_default_group())
         self._attach()
 
     def _set_static_graph(self) -> None:
@@ -187,7 +189,7 @@ class DistributedDataParallel(Module, Joinable):
 
     def _sync_buffers(self, source: int = 0) -> None:
         buffers = [buffer for table, name in self._buffer_places if (buffer := table.get(name)) is not None]
-        dist._broadcast_coalesced(self.process_group, buffers, 250 * _MIB, source)
+        _broadcast_coalesced(self.process_group, buffers, 250 * _MIB, source)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         will_reduce = torch.is_grad_enabled() and self.require_backward_grad_sync
