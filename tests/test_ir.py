@@ -191,7 +191,7 @@ def test_a_node_matches_its_own_overload_only():
 
 
 def test_an_edited_graph_is_what_runs():
-    f = function(ARITHMETIC)
+    f = _C._create_function_from_graph("f", torch.parse_ir(ARITHMETIC))
     x, y = torch.tensor(3.0), torch.tensor(4.0)
     assert f(x, y) == 21
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import rushlight as torch
+from rushlight import _ir
 
 STUBS = Path(torch.__file__).parent / "_C"
 
@@ -26,6 +27,7 @@ def declarations(file, cls=None):
         ("_VariableFunctions.pyi", None, torch._C._VariableFunctions),
         ("_nn.pyi", None, torch._C._nn),
         ("_exports.pyi", None, torch),
+        *(("_graphs.pyi", name, getattr(_ir, name)) for name in "Type Value Node Block Graph Function Object".split()),
         ("_methods.pyi", "OperatorMethods", torch.Tensor),
         *(("__init__.pyi", name, getattr(torch._C, name)) for name in ("Tensor", "dtype", "device", "Generator")),
     ],

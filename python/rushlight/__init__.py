@@ -71,6 +71,7 @@ _LAZY_NAMES = {
     "_dynamo.eval_frame": ["compile"],
     "_foreach": ["_foreach_*"],
     "_interchange": ["asarray", "from_dlpack", "from_file"],
+    "_ir": ["Block", "Graph", "Node", "TensorType", "Type", "Use", "Value", "parse_ir"],
     "_legacy_types": ["typename", *(f"{name}Tensor" for name in _LEGACY_NAMES)],
     "_lobpcg": ["lobpcg"],
     "_ops": ["ops"],

@@ -38,3 +38,9 @@ _jit_pass_dce = eliminate_dead_code
 _jit_pass_fold_frozen_conv_bn = _jit_pass_fold_frozen_linear_bn = fold_batch_norms
 _jit_pass_inline = inline_calls
 _jit_pass_lint = Graph.lint
+
+
+def _create_function_from_graph(qualname: str, graph: Graph) -> object:
+    from rushlight.jit import ScriptFunction
+
+    return ScriptFunction(Function(qualname.rpartition(".")[2], graph))

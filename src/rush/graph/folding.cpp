@@ -233,8 +233,9 @@ class BatchNormFolding {
 
     Graph& graph = layer_.graph();
     const InsertingBefore place(layer_);
-    layer_.replace_input(1, graph.insert_constant(weight));
-    layer_.replace_input(2, graph.insert_constant(to(bias, weight_.dtype())));
+    const std::string name(layer_.input(1).has_name() ? layer_.input(1).base_name() : "weight");
+    layer_.replace_input(1, graph.insert_constant(weight).set_name(name + "_fused_bn"));
+    layer_.replace_input(2, graph.insert_constant(to(bias, weight_.dtype())).set_name(name + "_fused_bn_bias"));
     norm_.output().replace_all_uses_with(layer_.output());
     norm_.destroy();
   }
