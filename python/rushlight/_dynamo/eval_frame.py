@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rushlight import _C
@@ -25,7 +25,7 @@ class OptimizedModule(Module):
         self._orig_mod = mod
 
     @property
-    def training(self) -> bool:  # type: ignore[override]
+    def training(self) -> bool:
         return self._orig_mod.training
 
     @training.setter
@@ -46,11 +46,11 @@ class OptimizedModule(Module):
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name) if self._is_own(name) else delattr(self._orig_mod, name)
 
-    def __dir__(self) -> Iterable[str]:
+    def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *dir(self._orig_mod)})
 
     def __len__(self) -> int:
-        return len(self._orig_mod)  # type: ignore[arg-type]
+        return len(self._orig_mod)
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)
