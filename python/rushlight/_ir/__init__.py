@@ -41,6 +41,6 @@ _jit_pass_lint = Graph.lint
 
 
 def _create_function_from_graph(qualname: str, graph: Graph) -> object:
-    from rushlight.jit import ScriptFunction
+    from rushlight.jit._objects import ScriptFunction
 
     return ScriptFunction(Function(qualname.rpartition(".")[2], graph))
