@@ -261,7 +261,7 @@ def test_products_have_the_same_bits_at_any_thread_count(m, k, n):
 
 
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
-def test_each_instruction_set_multiplies_and_attends(isa):
+def test_each_instruction_set_multiplies_convolves_and_attends(isa):
     environment = {**os.environ, "RUSHLIGHT_ISA": isa}
     probe = subprocess.run(
         [sys.executable, "-c", "import rushlight"],
@@ -275,5 +275,7 @@ def test_each_instruction_set_multiplies_and_attends(isa):
     tests = [
         f"{__file__}::test_matmul_is_exact_for_any_ranks_strides_and_broadcasting",
         f"{os.path.dirname(__file__)}/test_attention.py::test_values_and_gradients_match_the_definition",
+        f"{os.path.dirname(__file__)}/test_convolution.py::test_convolution_its_transpose_and_its_gradients_are_exact",
+        f"{os.path.dirname(__file__)}/test_convolution.py::test_wide_3x3_convolutions_are_exact_too",
     ]
     subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=environment, check=True)

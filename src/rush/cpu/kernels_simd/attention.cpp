@@ -238,7 +238,7 @@ void forward(const Attention& a) {
                         [&](int64_t begin, int64_t end) { decode<T>(a, together, begin, end); });
   }
   // Longer blocks copy the keys less often, and shorter ones are shared out more evenly.
-  int64_t length = 256;
+  int64_t length = 512;
   while (length > 64 && a.batches * a.heads * divide_up(a.queries, length) < int64_t{4} * available_threads())
     length /= 2;
   const int64_t blocks = divide_up(a.queries, length);

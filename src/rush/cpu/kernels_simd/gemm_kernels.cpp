@@ -93,9 +93,13 @@ void pack_by_columns(Compute<S>* target, int64_t width, const S* source, int64_t
   for (; row < rows; row += V::size) {
     const int64_t count = at_most(rows - row, V::size);
     V square[V::size];
-    for (int j = 0; j < V::size; ++j) square[j] = j < columns ? V::load(source + j * column_stride + row, count) : V(0);
+    RUSH_UNROLLED_FOR (int j = 0; j < V::size; ++j) {
+      square[j] = j < columns ? V::load(source + j * column_stride + row, count) : V(0);
+    }
     transpose(square);
-    for (int i = 0; i < count; ++i) square[i].store(target + (row + i) * width);
+    RUSH_UNROLLED_FOR (int i = 0; i < V::size; ++i) {
+      if (i < count) square[i].store(target + (row + i) * width);
+    }
   }
 }
 
