@@ -41,6 +41,13 @@ def every_dtype():
 
 
 @pytest.fixture
+def full_precision():
+    """By default cuDNN rounds float32 to TF32, which no comparison with the CPU could pass."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+@pytest.fixture
 def run_python():
     """Runs a program in a new process, with some variables changed or, for None, removed. Returns its errors."""
 

@@ -112,3 +112,18 @@ def test_optimizers_agree(make):
         return parameters
 
     assert_agrees(train, normal(1027), normal(3, 1027))
+
+
+def test_a_transformer_trains_and_samples_without_the_cpu():
+    def run(table, weight, tokens):
+        layer = torch.nn.TransformerEncoderLayer(16, 2, 24, 0, "gelu", batch_first=True, device=table.device)
+        parameters = {name: weight[: p.numel()].view_as(p) / 4 for name, p in layer.named_parameters()}
+        mask = torch.nn.Transformer.generate_square_subsequent_mask(6, table.device)
+        hidden = torch.func.functional_call(layer, parameters, (F.embedding(tokens, table), mask))
+        logits = F.linear(hidden, table)
+        likeliest, candidates = logits[:, -1].topk(5)
+        weights = likeliest.softmax(-1).masked_fill(likeliest < likeliest[:, :1], 0)
+        extended = torch.cat([tokens, candidates.gather(1, weights.multinomial(1))], 1)
+        return F.cross_entropy(logits[:, :-1].transpose(1, 2), tokens[:, 1:], label_smoothing=0.1), extended
+
+    assert_agrees(run, normal(30, 16), normal(768), below(30, 2, 6), gradients=True)

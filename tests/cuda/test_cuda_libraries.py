@@ -12,10 +12,7 @@ import rushlight.nn.functional as F
 from agreement import assert_agrees, below, normal, switched
 
 
-@pytest.fixture(autouse=True)
-def full_precision():
-    with switched(torch.backends.cudnn, "allow_tf32", False):
-        yield
+pytestmark = pytest.mark.usefixtures("full_precision")
 
 
 @contextlib.contextmanager
@@ -166,13 +163,13 @@ def heads(queries, keys, width, shared=2, dtype=torch.float32, value_width=None)
 
 @pytest.mark.parametrize(
     ("queries", "keys", "width", "value_width"),
-    [(1, 1, 8, 8), (2, 150, 64, 64), (3, 37, 5, 7), (2, 20, 260, 8), (9, 9, 8, 8), (6, 41, 5, 3), (13, 6, 4, 4)],
+    [(1, 1, 8, 8), (1, 150, 64, 64), (3, 37, 5, 7), (2, 20, 260, 8), (9, 9, 8, 8), (6, 41, 5, 3), (13, 6, 4, 4)],
 )
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize("shared", [2, 4])
 def test_attention_and_its_gradients_agree(queries, keys, width, value_width, is_causal, shared):
     inputs = heads(queries, keys, width, shared, value_width=value_width)
-    assert_agrees(lambda *inputs: attend(*inputs, is_causal=is_causal), *inputs, gradients=keys > 1)
+    assert_agrees(lambda *inputs: attend(*inputs, is_causal=is_causal), *inputs, gradients=True)
 
 
 @pytest.mark.parametrize("queries", [3, 10])

@@ -32,7 +32,7 @@ def train(model, device, make_optimizer, steps=3):
 
 @pytest.mark.parametrize("optimizer", [torch.optim.AdamW, lambda params: torch.optim.SGD(params, 0.1, momentum=0.9)])
 @pytest.mark.filterwarnings("error")
-def test_training_agrees_with_the_cpu_and_stays_on_the_gpu(optimizer):
+def test_training_agrees_with_the_cpu_and_stays_on_the_gpu(optimizer, full_precision):
     on_cpu, on_gpu = network(), network().cuda()
     train(on_cpu, "cpu", optimizer)
     train(on_gpu, "cuda", optimizer)

@@ -18,7 +18,7 @@ from test_operators import (
     with_lazy_bits,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("full_precision")]
 
 
 def on_gpu(call, **options):

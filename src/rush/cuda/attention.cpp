@@ -41,21 +41,22 @@ Attention prepare(const Tensor& query, const Tensor& key, const Tensor& value, c
           attention_scale(query, scale), is_causal};
 }
 
-/// For `count` queries of each head, from `first`.
-Scoring describe_scoring(const Attention& attention, int64_t first, int64_t count, void* logsumexp_data,
-                         const Tensor& logsumexp) {
+/// For `count` queries of each head, from `first`. `logsumexp` is undefined if it is not to be written.
+Scoring describe_scoring(const Attention& attention, int64_t first, int64_t count, const Tensor& logsumexp) {
   Dims sizes(attention.query.sizes().first(3));
   sizes.push_back(attention.keys());
   const Dims mask_strides = attention.mask.defined() ? broadcast_strides(attention.mask.layout(), sizes) : Dims(4, 0);
   FloatArray mask = floats_to_read(attention.mask);
   if (mask.data != nullptr)
     mask.data = static_cast<char*>(mask.data) + first * mask_strides[2] * attention.mask.itemsize();
+  const Tensor own = logsumexp.defined() && first > 0 ? narrow(logsumexp, 2, first, count) : logsumexp;
   return {
-      make_indexer<3, 3>({sizes[0], sizes[1], count}, {IntSpan(mask_strides).first(3), logsumexp.strides(), {0, 0, 1}}),
+      make_indexer<3, 3>({sizes[0], sizes[1], count},
+                         {IntSpan(mask_strides).first(3), own.defined() ? own.strides() : IntSpan{0, 0, 0}, {0, 0, 1}}),
       first,
       mask,
       mask_strides[3],
-      static_cast<char*>(logsumexp_data) + first * logsumexp.stride(2) * logsumexp.itemsize(),
+      to_write(own),
       attention.scale,
       attention.is_causal};
 }
@@ -83,10 +84,10 @@ void decode(const Attention& attention, const Tensor& output, const Tensor& logs
       lanes * std::bit_ceil(static_cast<uint64_t>(divide_up(attention.keys(), kQuad))), 32, kMostTeamThreads);
   launch({"attention.cuh", "attend_to_all", {query.dtype()}}, {logsumexp.numel(), static_cast<int64_t>(threads)},
          DecodeArguments{
-             describe_scoring(attention, 0, attention.queries(), logsumexp.mutable_data(), logsumexp),
-             describe(query.data(), query), describe(key.data(), key), describe(value.data(), value),
-             describe(output.mutable_data(), output), attention.queries(), query.size(1), query.size(1) / key.size(1),
-             attention.keys(), static_cast<int32_t>(lanes),
+             describe_scoring(attention, 0, attention.queries(), logsumexp), describe(query.data(), query),
+             describe(key.data(), key), describe(value.data(), value), describe(output.mutable_data(), output),
+             attention.queries(), query.size(1), query.size(1) / key.size(1), attention.keys(),
+             static_cast<int32_t>(lanes),
              has_aligned_rows(query, kQuad) && has_aligned_rows(key, kQuad) && has_aligned_rows(value, kQuad)});
 }
 
@@ -134,10 +135,10 @@ class QueryBlock {
     copy_(own(target), view(sums, own(target).sizes()));
   }
 
-  void run(const char* kernel, void* logsumexp_data, const Tensor& logsumexp, WeightArguments arguments) const {
-    const RowPlan plan(logsumexp.size(0) * logsumexp.size(1) * count_, keys_, row_stride(), true);
+  void run(const char* kernel, const Tensor& logsumexp, WeightArguments arguments) const {
+    const RowPlan plan(attention_.query.size(0) * attention_.query.size(1) * count_, keys_, row_stride(), true);
     arguments.rows = plan.rows;
-    arguments.scoring = describe_scoring(attention_, first_, count_, logsumexp_data, logsumexp);
+    arguments.scoring = describe_scoring(attention_, first_, count_, logsumexp);
     launch({"attention.cuh", kernel, {attention_.query.dtype()}}, plan.shape, arguments);
   }
 
@@ -162,8 +163,7 @@ void attend_in_blocks(const Attention& attention, const Tensor& output, const Te
     const QueryBlock block(attention, first, std::min(size, attention.queries() - first));
     const Tensor products = block.products(block.rows(attention.query), attention.key);
     const Tensor weights = is_half(output.dtype()) ? block.allocate_scores(output.dtype()) : products;
-    block.run("attention_weights", logsumexp.mutable_data(), logsumexp,
-              {.products = products.data(), .weights = weights.mutable_data()});
+    block.run("attention_weights", logsumexp, {.products = products.data(), .weights = weights.mutable_data()});
     block.weigh(output, weights, attention.value, 1);
   }
 }
@@ -172,7 +172,7 @@ struct Gradients {
   Tensor output, query, key, value;
 };
 
-void attend_in_blocks_backward(const Attention& attention, const Tensor& logsumexp, const Gradients& gradients) {
+void attend_in_blocks_backward(const Attention& attention, const Gradients& gradients) {
   const int64_t size = QueryBlock::size_for(attention);
   const DType dtype = attention.query.dtype();
   // Several blocks add up their parts of these two before they are rounded.
@@ -191,7 +191,7 @@ void attend_in_blocks_backward(const Attention& attention, const Tensor& logsume
     const Tensor weight_gradients = block.products(incoming, attention.value);
     const Tensor weights = is_half(dtype) ? block.allocate_scores(dtype) : products;
     const Tensor product_gradients = is_half(dtype) ? block.allocate_scores(dtype) : weight_gradients;
-    block.run("attention_weights_backward", const_cast<void*>(logsumexp.data()), logsumexp,
+    block.run("attention_weights_backward", Tensor(),
               {.products = products.data(),
                .weights = weights.mutable_data(),
                .weight_gradients = weight_gradients.data(),
@@ -311,11 +311,11 @@ bool try_library_backward(const Attention& attention, const Tensor& output, cons
                         {CUDNN_BACKEND_OPERATION_SDPA_BWD_DESCRIPTOR, CUDNN_ATTR_OPERATION_SDPA_BWD_SCALEDESC,
                          CUDNN_ATTR_OPERATION_SDPA_BWD_SUBGRAPH, CUDNN_ATTR_OPERATION_SDPA_BWD_SUBGRAPH_INPUT_UID,
                          CUDNN_ATTR_OPERATION_SDPA_BWD_SUBGRAPH_OUTPUT_UID});
-  const Tensor statistics = contiguous(logsumexp);
+  const Tensor statistics = contiguous(with_plain_form(logsumexp));
   call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_QDESC, attention.query);
   call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_KDESC, attention.key);
   call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_VDESC, attention.value);
-  call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_ODESC, output);
+  call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_ODESC, with_plain_form(output));
   call.read(CUDNN_ATTR_OPERATION_SDPA_BWD_DODDESC, gradients.output);
   call.add(CUDNN_ATTR_OPERATION_SDPA_BWD_STATSDESC, statistics.data(), statistics);
   call.add(CUDNN_ATTR_OPERATION_SDPA_BWD_DQDESC, gradients.query.mutable_data(), gradients.query);
@@ -342,9 +342,7 @@ void attention_backward_kernel(const Tensor& grad_out, const Tensor& query, cons
                                const Tensor& grad_key, const Tensor& grad_value) {
   const Attention attention = prepare(query, key, value, attn_mask, is_causal, scale);
   const Gradients gradients{with_plain_form(grad_out), grad_query, grad_key, grad_value};
-  const Tensor statistics = with_plain_form(logsumexp);
-  if (!try_library_backward(attention, with_plain_form(out), statistics, gradients))
-    attend_in_blocks_backward(attention, statistics, gradients);
+  if (!try_library_backward(attention, out, logsumexp, gradients)) attend_in_blocks_backward(attention, gradients);
 }
 
 }  // namespace rush::cuda

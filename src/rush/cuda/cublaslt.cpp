@@ -116,13 +116,13 @@ Owned describe_preferences(const BlasProduct& product) {
     set<uint32_t>(setter, preferences, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                   CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
-  const auto align = [&](int attribute, const BlasMatrix& matrix) {
-    set<uint32_t>(setter, preferences, attribute, static_cast<uint32_t>(alignment_of(matrix.data, kFullAlignment)));
+  const auto align = [&](int attribute, const void* data) {
+    set<uint32_t>(setter, preferences, attribute, static_cast<uint32_t>(alignment_of(data, kFullAlignment)));
   };
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, product.a);
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, product.b);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, product.a.data);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, product.b.data);
   align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, product.c);
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, product.d);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, product.d.data);
   return preferences;
 }
 
@@ -131,16 +131,16 @@ struct Plan {
       : operation(describe_operation(p)),
         a(describe_matrix(p.a, p.factor_dtype, p.m, p.k, p.batches)),
         b(describe_matrix(p.b, p.factor_dtype, p.k, p.n, p.batches)),
-        c(describe_matrix(p.c, p.result_dtype, p.m, p.n, p.batches)),
+
         d(describe_matrix(p.d, p.result_dtype, p.m, p.n, p.batches)) {
     int count = 0;
     const int status = library().cublasLtMatmulAlgoGetHeuristic(
-        handle, operation.get(), a.get(), b.get(), c.get(), d.get(), describe_preferences(p).get(), 1, &choice, &count);
+        handle, operation.get(), a.get(), b.get(), d.get(), d.get(), describe_preferences(p).get(), 1, &choice, &count);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_status(status);
     is_supported = status == CUBLAS_STATUS_SUCCESS && count > 0 && choice.state == CUBLAS_STATUS_SUCCESS;
   }
 
-  Owned operation, a, b, c, d;
+  Owned operation, a, b, d;  // C has d too, which the library asks for when it works in place.
   HeuristicResult choice{};
   bool is_supported;
 };
@@ -155,8 +155,9 @@ PlanKey key_of(const BlasProduct& product) {
               product.n,
               product.k,
               product.batches,
+              alignment_of(product.c, kFullAlignment),
               product.bias != nullptr ? alignment_of(product.bias, kFullAlignment) : 0};
-  for (const BlasMatrix* matrix : {&product.a, &product.b, &product.c, &product.d}) {
+  for (const BlasMatrix* matrix : {&product.a, &product.b, &product.d}) {
     key.append(
         {matrix->leading, matrix->batch_stride, matrix->is_transposed, alignment_of(matrix->data, kFullAlignment)});
   }
@@ -193,7 +194,7 @@ bool try_blas_product(const BlasProduct& product) {
   const auto bytes = static_cast<int64_t>(plan.choice.workspace_size);
   const Workspace workspace(bytes);
   check_status(lt.cublasLtMatmul(handle, plan.operation.get(), alpha, product.a.data, plan.a.get(), product.b.data,
-                                 plan.b.get(), beta, product.c.data, plan.c.get(), const_cast<void*>(product.d.data),
+                                 plan.b.get(), beta, product.c, plan.d.get(), const_cast<void*>(product.d.data),
                                  plan.d.get(), plan.choice.algorithm, workspace.data(), bytes, current_stream()));
   return true;
 }

@@ -15,12 +15,13 @@ struct BlasMatrix {
 };
 
 /// d = alpha * a b + beta * c + bias, where d is m by n, a is m by k, and the bias has one element for each row of d.
-/// Neither c nor d is transposed, and c may be d itself.
+/// d is not transposed. c has the same layout, and may be d itself.
 struct BlasProduct {
   DType factor_dtype;
   DType result_dtype;  // That of the factors, or float32 beside half precision.
   int64_t m, n, k, batches;
-  BlasMatrix a, b, c, d;
+  BlasMatrix a, b, d;
+  const void* c;
   const void* bias = nullptr;
   Scalar alpha = 1;
   Scalar beta = 0;

@@ -127,19 +127,21 @@ struct Call {
   Span<Operand> operands;
 };
 
-/// False if there is no room, for then an engine that needs less will have to do.
-bool try_allocate(std::optional<Workspace>& workspace, int64_t bytes) {
+/// If there is no room it leaves `workspace` empty, for an engine that needs less may do, and returns the error.
+std::exception_ptr try_allocate(std::optional<Workspace>& workspace, int64_t bytes) {
   try {
     workspace.emplace(bytes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::OutOfMemory) throw;
+    return std::current_exception();
   }
-  return workspace.has_value();
+  return nullptr;
 }
 
 void choose_engine(Plan& plan, void* graph, const Call& call, const EngineRules& rules) {
   int64_t tried = 0;
   Duration best_time{};
+  std::exception_ptr shortage;
   for (const int mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (Descriptor& configuration : ranked_configurations(graph, mode)) {
       if (!is_allowed(configuration, rules)) continue;
@@ -151,7 +153,8 @@ void choose_engine(Plan& plan, void* graph, const Call& call, const EngineRules&
       int64_t bytes = 0;
       read(execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
       std::optional<Workspace> workspace;
-      if (!try_allocate(workspace, bytes)) continue;
+      shortage = try_allocate(workspace, bytes);
+      if (!workspace) continue;
       const auto time = rules.is_timed ? call.time(execution, *workspace) : Duration();
       if (tried == 0 || time < best_time) {
         best_time = time;
@@ -163,6 +166,8 @@ void choose_engine(Plan& plan, void* graph, const Call& call, const EngineRules&
     }
     if (tried > 0) return;
   }
+  // Or else a passing want of memory would be remembered as a refusal.
+  if (shortage) std::rethrow_exception(shortage);
 }
 
 PlanKey key_of(IntSpan settings, Span<Operand> operands, const EngineRules& rules) {

@@ -98,7 +98,7 @@ bool try_library(const Tensor& out, const Tensor& a, const Tensor& b, const Scal
   BlasMatrix target = result.blas();
   target.data = out.mutable_data();
   BlasProduct product{a.dtype(),    out.dtype(), n,      result.shape[1], k,       batches,
-                      right.blas(), left.blas(), target, target,          nullptr, alpha};
+                      right.blas(), left.blas(), target, target.data,     nullptr, alpha};
   if (!addend.defined()) return try_blas_product(product);
 
   if (batches == 1 && is_bias(addend, beta, out) && !addend.is_same(out)) {
@@ -110,7 +110,7 @@ bool try_library(const Tensor& out, const Tensor& a, const Tensor& b, const Scal
   const bool is_like_result = given && !given->is_transposed && given->leading == product.d.leading &&
                               given->batch_stride == product.d.batch_stride;
   if (is_like_result) {
-    product.c = *given;
+    product.c = given->data;
   } else {
     copy_(out, addend);
   }

@@ -133,7 +133,12 @@ void search_rows(const Tensor& sequences, const Tensor& values, bool counts_equa
 
 void sort_kernel(const Tensor& self, std::optional<bool> /*stable*/, int64_t dim, bool descending, const Tensor& values,
                  const Tensor& indices) {
-  sort_rows(self, dim, descending, values, indices);
+  if (values.is_contiguous()) return sort_rows(self, dim, descending, values, indices);
+  // The results lie in memory as `self` does.
+  Dims order = memory_order(values.sizes(), {Dims(values.strides())});
+  std::ranges::reverse(order);
+  sort_rows(permute(self, order), std::ranges::find(order, wrap_dim(dim, self.dim())) - order.begin(), descending,
+            permute(values, order), permute(indices, order));
 }
 
 void topk_kernel(const Tensor& self, int64_t /*k*/, int64_t dim, bool largest, bool /*sorted*/, const Tensor& values,

@@ -249,10 +249,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                            !is_device_memory(product.bias, product.d.rows * product.d.itemsize()))) {
     return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "the bias is misaligned, or is not in the device's memory");
   }
-  if (c_data == d_data &&
-      (product.c.leading != product.d.leading || product.c.batch_stride != product.d.batch_stride)) {
-    return refuse(CUBLAS_STATUS_INVALID_VALUE, "in place, C and D must have one layout");
-  }
+  if (c_data == d_data && c != d)
+    return refuse(CUBLAS_STATUS_INVALID_VALUE, "in place, C and D must have one descriptor");
   if (workspace_bytes < algorithm.workspace_bytes || !is_aligned(workspace, 256) ||
       (workspace_bytes > 0 && !is_device_memory(workspace, workspace_bytes))) {
     return refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace is too small or is misaligned");

@@ -54,26 +54,32 @@ __global__ void __launch_bounds__(kMostTeamThreads)
   });
 }
 
-/// Finds the weights again, and the gradient of the products. The latter does not include the scale.
+/// Finds the weights again, and the gradient of the products, without the scale. It has whole rows, so it does not go
+/// by the logsumexp, which another kernel may have found from products that were rounded differently.
 template <class Element>
 __global__ void __launch_bounds__(kMostTeamThreads)
     attention_weights_backward(const __grid_constant__ WeightArguments arguments) {
   using T = Compute<Element>;
   const Row row(arguments.rows);
   const Scorer<T> scorer(arguments.scoring, row.exists ? row.index : 0, arguments.rows.length);
-  const T origin = *scorer.logsumexp;
   const RowValues values(row, [&](int64_t quad) {
-    Quads<T> x = {scorer.scores(row, arguments.products, quad),
-                  row.load(static_cast<const T*>(arguments.weight_gradients), quad)};
-#pragma unroll
-    for (T& weight : x.first.items) weight = std::exp(weight - origin);
-    return x;
+    return Quads<T>{scorer.scores(row, arguments.products, quad),
+                    row.load(static_cast<const T*>(arguments.weight_gradients), quad)};
   });
-  const T mean = values.sum([](const Quads<T>& x, int k) { return x.first.items[k] * x.second.items[k]; });
+  T origin = values.reduce(
+      lowest<T>(), [](const Quads<T>& x, int k) { return x.first.items[k]; }, [](T a, T b) { return greater(a, b); });
+  if (origin == lowest<T>()) origin = 0;
+  const Pair<T> sums = values.sum([=](const Quads<T>& x, int k) {
+    const T weight = std::exp(x.first.items[k] - origin);
+    return Pair<T>{weight, weight * x.second.items[k]};
+  });
+  const T scale = sums.first == 0 ? 0 : 1 / sums.first;
+  const T mean = sums.second * scale;
   values.for_each([&](int64_t quad, const Quads<T>& x) {
-    row.store(static_cast<Element*>(arguments.weights), quad, [&](int k) { return x.first.items[k]; });
+    const auto weight = [&](int k) { return std::exp(x.first.items[k] - origin) * scale; };
+    row.store(static_cast<Element*>(arguments.weights), quad, weight);
     row.store(static_cast<Element*>(arguments.product_gradients), quad,
-              [&](int k) { return x.first.items[k] * (x.second.items[k] - mean); });
+              [&](int k) { return weight(k) * (x.second.items[k] - mean); });
   });
 }
 

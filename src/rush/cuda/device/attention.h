@@ -10,7 +10,7 @@ struct Scoring {
   int64_t first_position;
   FloatArray mask;
   int64_t mask_stride;  // Between keys.
-  void* logsumexp;
+  void* logsumexp;      // Null in the backward pass.
   double scale;
   bool is_causal;
 };

@@ -83,15 +83,6 @@ __global__ void __launch_bounds__(kReductionThreads)
   states[output * gridDim.y + blockIdx.y] = state;
 }
 
-/// Two sums that are found together.
-template <class T>
-struct Pair {
-  T first;
-  T second;
-
-  friend Pair operator+(Pair a, Pair b) { return {a.first + b.first, a.second + b.second}; }
-};
-
 /// The mean of some numbers, and the sum of their squared distances from it.
 template <class T>
 struct Moments {

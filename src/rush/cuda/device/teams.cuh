@@ -14,6 +14,15 @@ T greater(T a, T b) {
   return b > a ? b : a;
 }
 
+/// Two sums that are found together.
+template <class T>
+struct Pair {
+  T first;
+  T second;
+
+  friend Pair operator+(Pair a, Pair b) { return {a.first + b.first, a.second + b.second}; }
+};
+
 /// One thread's view of its team: see Note [Teams]. All the threads of a block call reduce() and scan() together.
 class Team {
  public:
