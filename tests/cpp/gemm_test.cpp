@@ -134,8 +134,8 @@ TEST(Gemm, IsExactForAnyShapeLayoutAndEpilogue) {
 
 TEST(Gemm, IsExactAcrossBlocksAndSlices) {
   std::mt19937 random(2);
-  const int64_t shapes[][3] = {{1600, 20, 17}, {50, 400, 1100}, {1, 40000, 1},
-                               {3, 33000, 6},  {35, 13000, 7},  {2, 9, 9000}};
+  const int64_t shapes[][3] = {{1600, 20, 17}, {50, 600, 1100}, {1, 40000, 1},
+                               {3, 33000, 6},  {35, 17000, 7},  {2, 9, 9000}};
   for (const auto& [m, k, n] : shapes) {
     for (int trial = 0; trial < 8; ++trial) {
       const DType dtype = trial % 2 == 0 ? DType::Float32 : DType::BFloat16;
@@ -184,7 +184,7 @@ TEST(Gemm, IgnoresNaNInTheAddendWhenBetaIsZero) {
 
 TEST(Gemm, TakesBFromAPanelSource) {
   constexpr int64_t kRows = 41;
-  constexpr int64_t kDepth = 500;
+  constexpr int64_t kDepth = 700;
   constexpr int64_t kColumns = 333;
   const std::vector<float> a = noise(kRows * kDepth);
   const std::vector<float> b = noise(kDepth * kColumns);

@@ -25,7 +25,7 @@
 namespace rush::cpu {
 namespace {
 
-constexpr int64_t kBlockDepth = 384;
+constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kThinBlockDepth = 4096;
 constexpr int64_t kMostThinSums = 8192;
 constexpr int64_t kMostTaskRows = 1536;
