@@ -65,6 +65,16 @@ def _environment_of(variables: dict[str, str]) -> Iterator[None]:
         change_to(before)
 
 
+def _unlink_shared_memory() -> None:
+    """MPICH leaves this to MPI_Finalize, which a failed job never reaches. By now every rank has mapped the files."""
+    with open("/proc/self/maps", "rb") as mappings:
+        paths = {line.split()[-1] for line in mappings}
+    for path in paths:
+        if path.startswith(b"/dev/shm/mpich_"):
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
+
+
 def _quit(message: str) -> NoReturn:
     """Ends the process from a thread, wherever the main one is."""
     with contextlib.suppress(OSError, ValueError):
@@ -126,6 +136,7 @@ class Job:
             master = os.environ["MASTER_ADDR"] = hosts[0]
         self._roster = self._join_roster(master, stops_with_others=place is not None) if size > 1 else None
         self.world = self.world.Dup()  # Keeps our messages apart from those of a program that uses MPI itself.
+        _unlink_shared_memory()
         atexit.register(self._end)
 
     def _initialize(self, variables: dict[str, str], is_on_one_machine: bool, seconds: float) -> None:
@@ -142,8 +153,9 @@ class Job:
             raise DistBackendError(f"MPI failed to start, with error {status}")
 
     def _share_cores(self, local_ranks: int) -> None:
-        """Our launchers have seen to this, but `spawn` has not."""
+        """Our launchers have set the number of threads, but `spawn` has not."""
         cores = len(os.sched_getaffinity(0))
+        _work.is_crowded = local_ranks > len(os.sched_getaffinity(0) | os.sched_getaffinity(os.getppid()))
         if "OMP_NUM_THREADS" not in os.environ and _C.get_num_threads() == cores == os.cpu_count():
             _C.set_num_threads(max(cores // local_ranks, 1))
 

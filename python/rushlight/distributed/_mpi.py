@@ -24,6 +24,8 @@ _LARGEST_MESSAGE = 1 << 30  # MPI 3 counts in 32 bits.
 _BLOCK_BYTES = 1 << 20
 _SMALL_BYTES = 64 << 10  # For each rank. Up to here, one call to MPI beats our two exchanges.
 _EAGER_BYTES = 4 << 10
+# Where processes may not read each other's memory, as on Ubuntu, one poll moves only a few KiB.
+_POLLS_IN_TRANSFER = 128
 
 _SIGNATURE_BYTES = 96
 _ENVELOPE = struct.Struct("<qi20s")  # Before a point-to-point message: its elements, its tag and its dtype.
@@ -73,7 +75,8 @@ class _Requests:
         self._requests, self._peers, self.is_transfer = requests, peers, is_transfer
 
     def is_over(self) -> bool:
-        return MPI.Request.Testall(self._requests)
+        polls = _POLLS_IN_TRANSFER if self.is_transfer else 1
+        return any(map(MPI.Request.Testall, itertools.repeat(self._requests, polls)))
 
     def missing(self) -> Sequence[int]:
         return [peer for request, peer in zip(self._requests, self._peers, strict=True) if not request.Get_status()]

@@ -6,7 +6,6 @@ all, and a thread does so while nobody waits. All calls into an engine are made 
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Generator, Sequence
@@ -24,9 +23,10 @@ if TYPE_CHECKING:
 # What a rank sent before it ended may still be on its way. And a launcher gets to report the first failure alone.
 GRACE_SECONDS = 2.0
 _CHECK_SECONDS = 0.1
-# A waiting rank polls, giving way to other processes, and then sleeps for a fraction of the time that it has waited.
-_POLL_SECONDS = 0.5e-3
-_POLL_SECONDS_IN_TRANSFER = 10e-3
+# A waiting rank polls, and then sleeps for a fraction of the time that it has waited. It does not call sched_yield,
+# which on a busy machine gives a whole time slice to some other program.
+_POLL_SECONDS = 0.2e-3
+_POLL_SECONDS_WHEN_CROWDED = 20e-6
 _NAP_FRACTION = 1 / 16
 _LONGEST_NAP = 4e-3
 _LONGEST_NAP_IN_TRANSFER = 0.1e-3
@@ -46,6 +46,7 @@ class Pending(Protocol):
 Steps = Generator[Pending, None, None]
 
 lock = threading.RLock()
+is_crowded = False  # Whether this machine has more ranks than cores.
 _active: list[Work] = []
 _abandoned: list[Steps] = []  # The engine may yet write to their buffers.
 _has_background_work = threading.Event()
@@ -160,11 +161,8 @@ class Work:
             if has_moved:
                 last_event = now
                 continue
-            in_transfer = _is_transferring()
-            if now - last_event < (_POLL_SECONDS_IN_TRANSFER if in_transfer else _POLL_SECONDS):
-                os.sched_yield()
-            else:
-                longest = _LONGEST_NAP_IN_TRANSFER if in_transfer and now - last_event < 1 else _LONGEST_NAP
+            if now - last_event > (_POLL_SECONDS_WHEN_CROWDED if is_crowded else _POLL_SECONDS):
+                longest = _LONGEST_NAP_IN_TRANSFER if _is_transferring() and now - last_event < 1 else _LONGEST_NAP
                 time.sleep(min((now - last_event) * _NAP_FRACTION, longest))
 
     def synchronize(self) -> None:

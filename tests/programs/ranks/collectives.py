@@ -384,6 +384,11 @@ def check_data_workers_fork_inside_a_rank(rank, size):
     assert seen.eq(1).all()
 
 
+def check_a_killed_job_would_leave_no_shared_memory(rank, size):
+    with open("/proc/self/maps") as mappings:
+        assert [line for line in mappings if "/dev/shm/mpich" in line and "(deleted)" not in line] == []
+
+
 def check_the_default_group_can_be_made_again(rank, size):
     dist.destroy_process_group()
     assert not dist.is_initialized()
