@@ -92,6 +92,7 @@ def subscript_assignment(a, i: int):
     a[a < 0] = 0.5
     a[torch.tensor([0, 2]), 1] = torch.tensor([7.0, 8.0])
     a[..., -1] = i
+    a[2] = a[:1] * 2
     return a
 
 

@@ -90,6 +90,14 @@ class Writer:
         return "\n".join([*head, "    kept = [y]", *self.lines, f"    return {results}", ""])
 
 
+def define(folder, source):
+    (path := folder / "program.py").write_text(source)
+    spec = importlib.util.spec_from_file_location("program", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.program
+
+
 def inputs(size, seed):
     """Two that need gradients and may be written, and a third that overlaps the first for some seeds."""
     generator = torch.Generator().manual_seed(seed)
@@ -126,13 +134,8 @@ def compiling_defers_everything():
 @pytest.mark.usefixtures("compiling_defers_everything")
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_a_program_agrees_with_itself(seed, tmp_path):
-    writer, path = Writer(seed), tmp_path / "program.py"
-    path.write_text(source := writer.source())
-    spec = importlib.util.spec_from_file_location("program", path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    program = module.program
-
+    writer = Writer(seed)
+    program = define(tmp_path, source := writer.source())
     ways = {"scripted": torch.jit.script(program), "compiled": torch.compile(program)}
     if not writer.follows_data:
         with warnings.catch_warnings():
@@ -147,3 +150,70 @@ def test_a_program_agrees_with_itself(seed, tmp_path):
             # Where Python's backward fails, a graph's may not, if what failed was never used.
             found = {key: found.get(key) for key in expected}
             torch.testing.assert_close(found, expected, msg=lambda text, name=name: f"{name}: {text}\n{source}")
+
+
+class NumberWriter:
+    """Programs without tensors, in which exits, optionals and shared lists meet what is known while compiling."""
+
+    def __init__(self, seed):
+        self.pick, self.lines = random.Random(seed).choice, []
+
+    def number(self):
+        atoms = ["a", "b", "c", "1", "2", "len(p)", "len(q)", "p[-1]", "q[0]", "(0 if o is None else o)", "pair[0]"]
+        return self.pick(["{}", "{}", "({} + {}) % 7", "{} * {} % 5", "max({}, {})"]).format(*map(self.pick, [atoms] * 2))
+
+    def condition(self):
+        tests = [f"{self.number()} > {self.number()}", f"{self.number()} % 2", "o is None", "flag", "True", "a in p"]
+        forms = ["{}", "{}", "not {}", "{} and {}", "{} or {}", "o is not None and o > 1"]
+        return self.pick(forms).format(self.pick(tests), self.pick(tests))
+
+    def simple(self, may_call):
+        pick, n = self.pick, self.number
+        name, items = pick("abc"), pick("pq")
+        statements = [
+            *(f"{name} = {n()}", f"{name} += 1", f"a, b = b, {n()}", f"o = {pick(['None', n()])}"),
+            *(f"flag = {self.condition()}", f"pair = {n()}, pair[0]", f"{items}.append({n()})", f"{items}[0] = {n()}"),
+            *("p = q", "q, p = p, q", f"{items} = [{n()}]", f"{items} = {items}[-2:]", f"[p, q][{n()} % 2].append(3)"),
+            *(f"{items} = [i + 1 for i in {items}[:3] if i != {n()}] + [0]", f"{items}.reverse()"),
+        ]
+        return pick(statements + [f"{name} = helper({n()}, {n()}, {items}, o)[0]"] * 2 * may_call)
+
+    def block(self, indent, is_in_loop, may_call):
+        pick, inner = self.pick, indent + "    "
+        for _ in range(pick([1, 2, 3]) + 3 * (len(indent) == 4)):
+            kind = pick(["simple"] * 4 + ["if", "if", "exit", "for", "while"] * (len(indent) < 16))
+            counter = f"i{len(self.lines)}"
+            if kind == "simple":
+                self.lines.append(indent + self.simple(may_call))
+                continue
+            if kind == "for":
+                source = pick(["range(2)", f"range({self.number()} % 4)", "(1, 2)", "p[:2]", "[a, b]"])
+                self.lines.append(f"{indent}for {pick([counter, 'c'])} in {source}:")
+            elif kind == "while":
+                opening = [f"{counter} = 0", f"while {counter} < 2 and ({self.condition()}):", f"    {counter} += 1"]
+                self.lines += [indent + line for line in opening]
+            else:
+                self.lines.append(f"{indent}if {self.condition()}:")
+            self.block(inner, is_in_loop or kind in ("for", "while"), may_call)
+            if kind == "exit":
+                self.lines.append(inner + pick(["return a, b, c, o, p, q", *["break", "continue"] * is_in_loop]))
+            if pick([True, False, False]):
+                self.lines.append(f"{indent}else:")
+                self.block(inner, is_in_loop, may_call)
+
+    def source(self):
+        for name in ("helper", "program"):
+            self.lines += [f"def {name}(a: int, b: int, p: list[int], o: int | None):"]
+            self.lines += ["    c, q, flag, pair = 0, [1], False, (0, 1)", "    p = [2] if len(p) > 2 else p"]
+            self.block("    ", False, name == "program")
+            self.lines.append("    return a, b + pair[1], c + bool(flag), o, p, q")
+        return "\n".join([*self.lines, ""])
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_program_of_numbers_and_lists_agrees_with_python(seed, tmp_path):
+    program = define(tmp_path, source := NumberWriter(seed).source())
+    scripted = torch.jit.script(program)
+    frozen = torch.jit.freeze(reloaded(scripted))
+    for a, b, items, o in (0, 0, [0], None), (3, 1, [2, 3], 2), (1, 4, [1], 0), (2, 2, [5, 1, 1], None):
+        assert scripted(a, b, items, o) == frozen(a, b, items, o) == program(a, b, list(items), o), source

@@ -23,6 +23,7 @@ def assigned(x):
     y[0, : x.size(1) // 2] = x.size(0)
     y[y < 0] = 0.5
     y[:, -1] += 1
+    y[1] = x[:1]
     x[0].mul_(2)
     return y
 

@@ -37,11 +37,12 @@ def is_dict(value: Any) -> bool:
 
 
 def _in_graph(builder: Builder, value: Any) -> Var:
-    """A run-time container for reading."""
+    """A run-time container for reading. The containers in it are not copies, since the reader may change them."""
     if isinstance(value, Var):
         return value
-    as_list = builder.new_list(value) if isinstance(value, (tuple, range)) else value
-    return builder.wrap(builder.snapshot(as_list))
+    if isinstance(value, Box):
+        return builder.materialize(Box(value.items, builder.region, value.declared))
+    return builder.wrap(builder.lower(builder.new_list(value) if isinstance(value, (tuple, range)) else value))
 
 
 def length(builder: Builder, value: Any) -> Any:
@@ -215,6 +216,10 @@ def _admit(builder: Builder, container: Var, *parts: Any) -> None:
         new = [_types.union(filter(None, pair)) for pair in zip(old, new, strict=True)]
     container.is_untyped = False
     if new != old:
+        if any(use.offset > 0 or not use.user.kind().startswith("aten::") for use in container.value.uses()):
+            raise FrontendError(
+                f"a '{describe(container)}' cannot hold a '{describe(parts[-1])}'; annotate it where it is made"
+            )
         container.type = _ir.Type(container.type.kind(), list(filter(None, new)))
         container.value.setType(container.type)
         builder.revised.append(container)

@@ -30,7 +30,7 @@ from rushlight.jit.frontend import FrontendError, NotSupportedError, find_defini
 
 __all__ = ["CompilationUnit", "RecursiveScriptModule", "ScriptFunction", "ScriptModule", "script"]
 
-_STACK_ALLOWANCE = 20_000  # Python frames. The compiler takes some tens for each level of calls and branches.
+_STACK_ALLOWANCE = 10_000  # Python frames. The compiler takes some tens for each level of calls and branches.
 
 
 def script(obj: Any, optimize: Any = None, _frames_up: int = 0, _rcb: Any = None, example_inputs: Any = None) -> Any:

@@ -167,7 +167,7 @@ def call_special_method(builder: Builder, name: str, args: Sequence[Any]) -> Any
     if name == "__getitem__":
         return subscript(builder, *args)
     if name == "__setitem__":
-        return assign_subscript(builder, *args)
+        return assign_subscript(builder, args[0], args[1], args[2], may_have_more_dims=False)
     core = name.strip("_")
     if core == "eq":
         return compare(builder, core, *args)
@@ -281,7 +281,16 @@ def subscript(builder: Builder, tensor: Var, index: Any) -> Any:
     return builder.call("aten::alias", tensor) if applied.view is tensor else applied.view
 
 
-def assign_subscript(builder: Builder, tensor: Var, index: Any, value: Any) -> None:
+def _without_leading_ones(builder: Builder, value: Var, target: Var) -> Any:
+    extra = binary(builder, "sub", builder.call("aten::dim", value), builder.call("aten::dim", target))
+
+    def shortened() -> Any:
+        return builder.call("aten::view", value, builder.call("aten::slice", builder.call("aten::size", value), extra))
+
+    return branch(builder, compare(builder, "gt", extra, 0), shortened, lambda: value)
+
+
+def assign_subscript(builder: Builder, tensor: Var, index: Any, value: Any, may_have_more_dims: bool = True) -> None:
     value = builder.required(value)
     if is_union(value) or not (is_tensor(value) or is_sequence(value) or has_type(value, *NUMBERS)):
         raise NotSupportedError(f"can't assign a '{describe(value)}' to a tensor")
@@ -293,6 +302,7 @@ def assign_subscript(builder: Builder, tensor: Var, index: Any, value: Any) -> N
     if not is_tensor(value):
         value = make_tensor(builder, value, attribute(builder, view, "dtype"), attribute(builder, view, "device"))
     if indices is None:
+        value = _without_leading_ones(builder, value, view) if may_have_more_dims else value
         builder.call("aten::copy_", view, value)
     else:
         builder.call("aten::index_put_", view, indices, value)

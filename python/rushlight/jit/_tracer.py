@@ -217,6 +217,11 @@ class Tracer(TorchFunctionMode):
         builder = self.builder
         if func in (torch.tensor, torch.as_tensor):
             return self._emit_tensor(func, *args, **kwargs)
+        if name == "__setitem__" and isinstance(args[2], torch.Tensor):
+            value = self.symbolic(args[2])
+            for _ in range(args[2].dim() - args[0][plain(args[1])].dim()):
+                value = builder.call("aten::squeeze", value, 0)
+            args = *args[:2], value
         if name in ("__getitem__", "__setitem__"):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
             args = args[0], tuple(map(self._index, index)), *args[2:]
