@@ -224,6 +224,7 @@ def check_objects(rank, size):
         dist.send_object_list(["a", None], 0)
     elif rank == 0 and size > 1:
         assert dist.recv_object_list(results := [0, 0]) == 1 and results == ["a", None]
+    dist.barrier()  # Or that receive from any rank could take a later message.
 
 
 def check_messages_match_by_tag_and_then_in_order(rank, size):
