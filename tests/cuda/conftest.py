@@ -9,9 +9,7 @@ import pytest
 
 import rushlight as torch
 
-
-def pytest_ignore_collect(collection_path):
-    return None if torch.cuda.is_available() else collection_path.name.startswith("test_")
+collect_ignore_glob = [] if torch.cuda.is_available() else ["test_*.py"]
 
 
 @pytest.fixture(autouse=True)

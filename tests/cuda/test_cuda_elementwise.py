@@ -128,6 +128,15 @@ def test_transposing_copies(shape, order):
     assert_agrees(lambda x: x.permute(order).contiguous(), numbers(*shape))
 
 
+def test_a_misaligned_tensor_is_copied_or_refused():
+    memory = torch.cat([torch.zeros(1, dtype=torch.uint8), torch.ones(4).view(torch.uint8)]).cuda()
+    x = memory.untyped_storage()[1:]._as_tensor(torch.float32).view(2, 2)
+    assert x.clone().tolist() == [[1, 1], [1, 1]]
+    for use in (torch.neg, lambda x: x @ x, lambda x: x.t().contiguous()):
+        with pytest.raises(RuntimeError, match="multiple of the size"):
+            use(x)
+
+
 def test_overlapping_copies_read_before_they_write():
     def shift(x):
         x = x.clone()

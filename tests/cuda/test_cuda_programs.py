@@ -39,6 +39,29 @@ def test_training_agrees_with_the_cpu_and_stays_on_the_gpu(optimizer, full_preci
     assert_close(on_gpu.cpu().state_dict(), on_cpu.state_dict())
 
 
+def test_a_whole_training_step_can_be_captured():
+    def step():
+        optimizer.zero_grad()
+        model(x).square().mean().backward()
+        optimizer.step()
+
+    x, weights = torch.ones(6, 4, device="cuda"), []
+    for capturable in (False, True):
+        model, graph = network().cuda(), torch.cuda.CUDAGraph()
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01, capturable=capturable)
+        step()
+        if capturable:
+            with torch.cuda.graph(graph):
+                step()
+        for _ in range(3):
+            graph.replay() if capturable else step()
+        weights.append(model[3].weight.cpu())
+    assert_close(*weights)
+    optimizer = torch.optim.RMSprop(model.parameters())
+    with pytest.raises(RuntimeError, match="capturable=True"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        step()
+
+
 def test_a_checkpoint_file_keeps_or_changes_devices():
     model, file = network().cuda(), io.BytesIO()
     weight = model[0].weight.detach()

@@ -51,10 +51,11 @@ def _as_real(value: Any) -> Any:
 class UpdateRule(Optimizer):
     """A subclass gives a parameter's first state and its update. This class has the loop, and the shared options.
 
-    `foreach`, `fused` and `capturable` change nothing: a kernel is used wherever there is one.
+    `foreach` and `fused` change nothing: a kernel is used wherever there is one.
     """
 
     _takes_sparse_gradients = False
+    _counts_on_device = False
 
     def __init__(self, params: ParamsT, **defaults: Any) -> None:
         for name in _NOT_NEGATIVE:
@@ -113,8 +114,21 @@ class UpdateRule(Optimizer):
         for name, part in parts.items():
             state[name][places] = part
 
+    def _next_step(self, param: Tensor, state: State, options: Options) -> Any:
+        """A number, or a tensor if the count must go on in each replay of a CUDA graph."""
+        if param.is_cuda:
+            stays_on_device = self._counts_on_device and options.capturable
+            if not (stays_on_device and state["step"].is_cuda) and torch.cuda.is_current_stream_capturing():
+                raise RuntimeError(
+                    "A CUDA graph can only count the steps of Adam or AdamW, with capturable=True, after a first step"
+                )
+            if stays_on_device:
+                state["step"] = state["step"].to(param.device)
+                return state["step"].add_(1)
+        return state["step"].add_(1).item()
+
     def _step_elements(self, param: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        step = state["step"].add_(1).item() if "step" in state else 0
+        step = self._next_step(param, state, options) if "step" in state else 0
         if param.is_complex():
             param, grad = _as_real(param), _as_real(grad.resolve_conj())
             state = {name: _as_real(value) for name, value in state.items()}

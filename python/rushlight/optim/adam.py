@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import rushlight as torch
 from rushlight import Tensor
 from rushlight._C import _nn
@@ -19,6 +17,8 @@ def update_moments(state: State, grad: Tensor, beta1: float, beta2: float) -> tu
 
 class Adam(UpdateRule):
     """Divides a running mean of the gradient by the root of a running mean of its square."""
+
+    _counts_on_device = True
 
     def __init__(
         self,
@@ -56,9 +56,9 @@ class Adam(UpdateRule):
 
     def _update(self, param: Tensor, grad: Tensor, state: State, step: float, options: Options) -> None:
         beta1, beta2 = options.betas
-        size, correction = options.lr / (1 - beta1**step), math.sqrt(1 - beta2**step)
+        size, correction = options.lr / (1 - beta1**step), (1 - beta2**step) ** 0.5
         largest = state["max_exp_avg_sq"] if options.amsgrad else None
-        if has_kernel(param, grad, options):
+        if not isinstance(step, Tensor) and has_kernel(param, grad, options):
             decay = options.weight_decay
             decay, shrink = (0, 1 - options.lr * decay) if options.decoupled_weight_decay else (decay, 1)
             tensors = param, grad, state["exp_avg"], state["exp_avg_sq"], largest
@@ -67,4 +67,6 @@ class Adam(UpdateRule):
         mean, square = update_moments(state, self._decayed(param, grad, options), beta1, beta2)
         if largest is not None:
             square = largest.copy_(torch.maximum(largest.clone(), square))
+        if isinstance(size, Tensor):
+            mean, size = mean * size, 1
         param.addcdiv_(mean, (square.sqrt() / correction).add_(options.eps), value=-size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import rushlight as torch
 from rushlight import Tensor
 from rushlight._C import _nn
 from rushlight.optim._rule import Options, UpdateRule, has_kernel
@@ -49,6 +50,8 @@ class SGD(UpdateRule):
         grad = self._decayed(param, grad, options)
         if options.momentum:
             if velocity is None:
+                if param.is_cuda and torch.cuda.is_current_stream_capturing():
+                    raise RuntimeError("Take a step before the capture, or each replay would start the momentum anew")
                 velocity = self.state[param]["momentum_buffer"] = grad.detach().clone()
             else:
                 velocity.mul_(options.momentum).add_(grad, alpha=1 - options.dampening)

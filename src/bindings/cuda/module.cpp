@@ -7,6 +7,7 @@
 #include "rush/cuda/graph.h"
 #include "rush/cuda/libraries.h"
 #include "rush/dispatch/gpu.h"
+#include "rush/ops/recorder.h"
 
 namespace rush::python {
 namespace {
@@ -16,13 +17,21 @@ using namespace cuda;
 Stream as_stream(uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
 uintptr_t handle_of(const void* object) { return reinterpret_cast<uintptr_t>(object); }
 
+/// Inside a compiled function, work may be waiting that the program takes to be on its stream already.
+struct Flush {
+  Flush() {
+    if (thread_state.recorder != nullptr) thread_state.recorder->flush();
+  }
+};
+constexpr nb::call_guard<Flush> kFlushed;
+
 void bind_devices(nb::module_& module) {
   module.def("device_count", device_count);
   module.def("checked_device", checked_device);
   module.def("is_initialized", is_initialized);
   module.def("set_device", set_device);
   module.def("can_access_peer", can_access_peer);
-  module.def("synchronize_device", synchronize_device);
+  module.def("synchronize_device", synchronize_device, kFlushed);
   module.def("properties", [](int device) {
     const DeviceProperties& found = properties(device);
     return nb::make_tuple(found.name, found.major, found.minor, found.total_bytes, found.multiprocessors,
@@ -62,16 +71,22 @@ void bind_settings(nb::module_& module) {
 void bind_streams(nb::module_& module) {
   module.def("take_stream", [](int device, int priority) { return handle_of(take_stream(device, priority)); });
   module.def("current_stream", [](int device) { return handle_of(current_stream(device)); });
-  module.def("set_stream", [](int device, uintptr_t stream) { set_stream(device, as_stream(stream)); });
-  module.def("synchronize_stream", [](int device, uintptr_t stream) { synchronize_stream(device, as_stream(stream)); });
-  module.def("is_finished", [](int device, uintptr_t stream) { return is_finished(device, as_stream(stream)); });
+  module.def("set_stream", [](int device, uintptr_t stream) { set_stream(device, as_stream(stream)); }, kFlushed);
+  module.def(
+      "synchronize_stream", [](int device, uintptr_t stream) { synchronize_stream(device, as_stream(stream)); },
+      kFlushed);
+  module.def(
+      "is_finished", [](int device, uintptr_t stream) { return is_finished(device, as_stream(stream)); }, kFlushed);
   module.def("is_capturing", is_capturing);
   nb::class_<Event>(module, "Event")
       .def(nb::init<int, bool, bool>())
       .def_prop_ro("device", &Event::device)
       .def_prop_ro("handle", [](const Event& self) { return handle_of(self.handle()); })
-      .def("record", [](const Event& self, uintptr_t stream) { self.record(as_stream(stream)); })
-      .def("block", [](const Event& self, int device, uintptr_t stream) { self.block(device, as_stream(stream)); })
+      .def(
+          "record", [](const Event& self, uintptr_t stream) { self.record(as_stream(stream)); }, kFlushed)
+      .def(
+          "block", [](const Event& self, int device, uintptr_t stream) { self.block(device, as_stream(stream)); },
+          kFlushed)
       .def("has_happened", &Event::has_happened)
       .def("synchronize", &Event::synchronize)
       .def("milliseconds_until", &Event::milliseconds_until);
@@ -79,9 +94,9 @@ void bind_streams(nb::module_& module) {
       .def(nb::init<>())
       .def_prop_ro("pool", &Graph::pool)
       .def("add_generator", &Graph::add_generator, nb::keep_alive<1, 2>())
-      .def("begin_capture", &Graph::begin_capture)
-      .def("end_capture", &Graph::end_capture)
-      .def("replay", &Graph::replay)
+      .def("begin_capture", &Graph::begin_capture, kFlushed)
+      .def("end_capture", &Graph::end_capture, kFlushed)
+      .def("replay", &Graph::replay, kFlushed)
       .def("reset", &Graph::reset);
 }
 
@@ -91,9 +106,12 @@ void bind_memory(nb::module_& module) {
   module.def("set_memory_limit", set_memory_limit);
   module.def("reset_peak_statistics", reset_peak_statistics);
   module.def("reset_accumulated_statistics", reset_accumulated_statistics);
-  module.def("record_stream", [](int device, nb::handle tensor, uintptr_t stream) {
-    record_stream(device, reinterpret_cast<void*>(tensor_of(tensor.ptr()).storage()->address()), as_stream(stream));
-  });
+  module.def(
+      "record_stream",
+      [](int device, nb::handle tensor, uintptr_t stream) {
+        record_stream(device, reinterpret_cast<void*>(tensor_of(tensor.ptr()).storage()->address()), as_stream(stream));
+      },
+      kFlushed);
   module.def("is_pinned", [](nb::handle tensor) {
     return is_pinned(reinterpret_cast<void*>(tensor_of(tensor.ptr()).storage()->address()));
   });

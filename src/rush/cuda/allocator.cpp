@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "rush/core/error.h"
+#include "rush/core/small_vector.h"
 #include "rush/cuda/driver.h"
 
 namespace rush::cuda {
@@ -20,6 +21,7 @@ constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kGranule = 512;
 /// Small and large blocks have segments of their own, so that a small one never keeps a large segment alive.
 constexpr int64_t kMostSmallBytes = kMiB;
+constexpr int kMostRecentBlocks = 32;
 
 using Quantity = MemoryStatistics::Quantity;
 
@@ -76,6 +78,7 @@ class Allocator {
   explicit Allocator(int device) : device_(device) {}
 
   void* allocate(int64_t nbytes) {
+    if (Block* recent = take_recent(nbytes)) return hand_out(*recent, nbytes);
     const DeviceScope scope(device_);
     const PoolId pool = capture_pool_ != 0 && is_capturing() ? capture_pool_ : 0;
     if (nbytes > properties(device_).total_bytes) fail_for_memory(nbytes);
@@ -93,20 +96,26 @@ class Allocator {
     }
     if (block == nullptr) fail_for_memory(nbytes);
     split(*block, rounded);
-    block->requested_bytes = nbytes;
     in_use_.emplace(block->address, block);
-    count_use(*block, 1);
-    count(*block, Quantity::kActiveBytes, block->nbytes);
     if (is_exact && nbytes <= kMostSmallBytes) set_bytes(block->address, 0xff, rounded);
-    return block->address;
+    return hand_out(*block, nbytes);
   }
 
   void deallocate(void* address) {
-    Block* block = in_use_.extract(address).mapped();
+    Block* block = in_use_.at(address);
     count_use(*block, -1);
-    if (block->other_streams.empty()) return make_free(block);
-    waiting_.push_back({block, {}});
-    if (capture_pool_ == 0) mark_streams(waiting_.back());
+    if (!block->other_streams.empty()) {
+      waiting_.push_back({block, {}});
+      if (capture_pool_ == 0) mark_streams(waiting_.back());
+      return;
+    }
+    count(*block, Quantity::kActiveBytes, -block->nbytes);
+    if (!block->is_small || block->pool != 0 || checks_memory()) return make_free(block);
+    if (recent_.size() == kMostRecentBlocks) {
+      make_free(recent_[0]);
+      recent_.erase(0);
+    }
+    recent_.push_back(block);
   }
 
   void record_stream(const void* address, Stream stream) {
@@ -117,10 +126,11 @@ class Allocator {
   }
 
   void release_cached() {
-    if (capture_pool_ != 0 || (free_.empty() && waiting_.empty())) return;
+    if (capture_pool_ != 0 || total(Quantity::kReservedBytes) == 0) return;
     const DeviceScope scope(device_);
     expect_success(driver.cuCtxSynchronize());
-    for (const Waiting& waiting : std::exchange(waiting_, {})) make_free(waiting.block);
+    for (const Waiting& waiting : std::exchange(waiting_, {})) stop_waiting(waiting.block);
+    for (Block* block : std::exchange(recent_, {})) make_free(block);
     for (auto next = free_.begin(); next != free_.end();) {
       Block* block = *next++;
       if (block->before != nullptr || block->after != nullptr || pool_users.contains(block->pool)) continue;
@@ -157,6 +167,24 @@ class Allocator {
   }
 
   int64_t total(Quantity quantity) const { return statistics.of[quantity][MemoryStatistics::kAll].current; }
+
+  void* hand_out(Block& block, int64_t nbytes) {
+    block.requested_bytes = nbytes;
+    count_use(block, 1);
+    count(block, Quantity::kActiveBytes, block.nbytes);
+    return block.address;
+  }
+
+  Block* take_recent(int64_t nbytes) {
+    if (capture_pool_ != 0 || !waiting_.empty() || nbytes > kMostSmallBytes) return nullptr;
+    for (int64_t i = recent_.size() - 1; i >= 0; --i) {
+      Block* block = recent_[i];
+      if (block->nbytes != round_up(nbytes, kGranule) || block->stream != current_stream(device_)) continue;
+      recent_.erase(i);
+      return block;
+    }
+    return nullptr;
+  }
 
   Block* take_free(Block& request, bool is_exact) {
     const auto found = free_.lower_bound(&request);
@@ -200,9 +228,14 @@ class Allocator {
     delete next;
   }
 
-  void make_free(Block* block) {
+  void stop_waiting(Block* block) {
     count(*block, Quantity::kActiveBytes, -block->nbytes);
     block->other_streams.clear();
+    make_free(block);
+  }
+
+  void make_free(Block* block) {
+    in_use_.erase(block->address);
     if (block->after != nullptr && block->after->is_free) {
       free_.erase(block->after);
       absorb_next(*block);
@@ -231,7 +264,7 @@ class Allocator {
       while (!waiting.events.empty() && waiting.events.back().has_happened()) waiting.events.pop_back();
     }
     std::erase_if(waiting_, [&](const Waiting& waiting) {
-      if (waiting.events.empty()) make_free(waiting.block);
+      if (waiting.events.empty()) stop_waiting(waiting.block);
       return waiting.events.empty();
     });
   }
@@ -251,7 +284,10 @@ class Allocator {
   int device_;
   PoolId capture_pool_ = 0;
   std::set<Block*, BestFitOrder> free_;
-  std::unordered_map<const void*, Block*> in_use_;
+  std::unordered_map<const void*, Block*> in_use_;  // All the others.
+  /// Small blocks that were freed last. They are neither merged nor sorted, since the next request is likely to fit
+  /// one.
+  SmallVector<Block*, kMostRecentBlocks> recent_;
   std::vector<Waiting> waiting_;
 };
 

@@ -36,7 +36,6 @@ class Counterparts {
       structured.fill = entry.fill;
       structured.function = entry.function;
       structured.widens = entry.widens;
-      structured.defers = false;
     }
     for (const auto family : operator_families()) {
       for (const Operator* op : family) {
@@ -74,6 +73,7 @@ void warn_once(const Operator& op, const std::string& lack) {
 
 void run_on_cpu(const Operator& op, Device device, const Value* arguments, Results& results) {
   const SuppressLayers opaque;
+  const Immediately at_once;
   EditedArguments moved(op, arguments);
   moved.convert(op.tensor_arguments, [](const Tensor& tensor) { return _to_copy(tensor, kCPU); });
   if (op.device_argument >= 0) moved.set(op.device_argument, kCPU);
@@ -102,6 +102,9 @@ void run_on_cpu(const Operator& op, Device device, const Value* arguments, Resul
 void run_kernel(const Operator& op, const Operator& counterpart, Device device, const Value* arguments,
                 Results& results) {
   try {
+    // A kernel with a shape rule is kept from the recorder by its driver.
+    const ScopedValue<Recorder*> recorder(thread_state.recorder,
+                                          op.structured->fill != nullptr ? thread_state.recorder : nullptr);
     redispatch(counterpart, 0, arguments, results);
   } catch (const NoKernel& lack) {
     results.tensors.clear();
@@ -118,8 +121,12 @@ void run(const Operator& op, Device device, const Value* arguments, Results& res
   for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& tensor) {
     if (tensor.device().is_cpu()) {
       has_host_scalars = true;
-    } else if (uses_other_streams()) {
-      note_use(tensor);
+      return;
+    }
+    if (uses_other_streams()) note_use(tensor);
+    // What a CPU kernel accepts would be a fatal fault here. A packed tensor can still be copied.
+    if ((tensor.keys() & keys::kMisaligned) != 0 && std::string_view(op.name) != "_copy_") {
+      fail("a CUDA tensor's address must be a multiple of the size of its elements. clone() it first");
     }
   });
   for_each_tensor(has_host_scalars ? op.written_arguments : 0, arguments, [&](const Tensor& tensor) {
@@ -146,6 +153,21 @@ void run(const Operator& op, Device device, const Value* arguments, Results& res
 
 }  // namespace
 
+void fill_later(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs) {
+  const ScopedValue<const char*> name(running_operator, op.name);
+  try {
+    fill(arguments, outputs.data());
+  } catch (const NoKernel& lack) {
+    warn_once(op, lack.what());
+    Results results;
+    run_on_cpu(op.origin != nullptr ? *op.origin : *find_operator(op.name, op.overload), current_device(), arguments,
+               results);
+    for (int64_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].defined()) copy_(outputs[i], results.tensors[i]);
+    }
+  }
+}
+
 void note_use(const Tensor& tensor) {
   const int device = tensor.device().index;
   record_stream(device, reinterpret_cast<const void*>(tensor.storage()->address()), current_stream(device));
@@ -170,6 +192,7 @@ extern "C" const rush::Gpu* rush_start_cuda() {
     check(device.type == DeviceType::CUDA, "Rushlight was built without a back end for device '{}'", device);
     return Device{device.type, static_cast<int8_t>(checked_device(device.index))};
   };
+  gpu_executor = &kExecutor;
   static constexpr Gpu kGpu = {run, copy_between_devices, pin};
   return &kGpu;
 }

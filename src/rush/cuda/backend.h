@@ -1,11 +1,16 @@
 #pragma once
 
-#include "rush/dispatch/operator.h"
+#include "rush/ops/gpu_executor.h"
 
 namespace rush::cuda {
 
 /// Every variant of an operator with a formula.
 void elementwise_kernel(const Operator& op, const Value* arguments, Results& results);
+void evaluate_formula(const ElementwisePlan& plan, const Value* arguments, const Tensor& out);
+
+extern const GpuExecutor kExecutor;
+/// GpuExecutor::fill.
+void fill_later(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs);
 
 void copy_between_devices(const Tensor& target, const Tensor& source, bool non_blocking);
 

@@ -82,21 +82,21 @@ void convert_elements(const Tensor& target, const Tensor& source) {
     if (try_transposing(to, from)) return;
     map.add_output(to);
     map.add_input(from);
-    return map.run_typed(instance_name("Copy", nullptr, dtype));
+    return map.run_typed({"Copy<", dtype, ">"});
   }
   if (target.dtype() == DType::Float4E2M1FNx2 || source.dtype() == DType::Float4E2M1FNx2) {
     fail_for_dtype("copy_kernel", DType::Float4E2M1FNx2);
   }
   map.add_output(target);
   map.add_input(source);
-  map.run(instance_name("Copy", nullptr, compute_dtype(source.dtype())));
+  map.run({"Copy<", compute_dtype(source.dtype()), ">"});
 }
 
 void apply_in_place(const Tensor& tensor, const char* formula) {
   Map map(tensor.sizes());
   map.add_output(tensor);
   map.add_input(tensor);
-  map.run(instance_name("Apply", formula, compute_dtype(tensor.dtype())));
+  map.run({"Apply<", formula, compute_dtype(tensor.dtype()), ">"});
 }
 
 void fill_with_element(const Tensor& self, const char* element) {
@@ -111,7 +111,7 @@ void fill_with_element(const Tensor& self, const char* element) {
   Map map(target.sizes());
   map.add_output(target);
   map.add_constant(element, target.dtype());
-  map.run_typed(instance_name("Copy", nullptr, target.dtype()));
+  map.run_typed({"Copy<", target.dtype(), ">"});
 }
 
 /// Without this a copy passes through the host. A failure to enable it costs nothing else.
@@ -128,14 +128,16 @@ void enable_peer_access(int device, int peer) {
 void send_to_peer(const Tensor& target, const Tensor& source) {
   const int from = source.device().index;
   const int to = target.device().index;
+  // Asking for the addresses runs any deferred work, which must come before the events.
+  const CUdeviceptr source_address = device_pointer(source.data());
+  const CUdeviceptr target_address = device_pointer(target.mutable_data());
   enable_peer_access(from, to);
   const Event target_is_free(to);
   target_is_free.record(current_stream(to));
   target_is_free.block(from, current_stream(from));
   const DeviceScope scope(from);
-  expect_success(driver.cuMemcpyPeerAsync(device_pointer(target.mutable_data()), context_of(to),
-                                          device_pointer(source.data()), context_of(from), byte_count(source),
-                                          current_stream()));
+  expect_success(driver.cuMemcpyPeerAsync(target_address, context_of(to), source_address, context_of(from),
+                                          byte_count(source), current_stream()));
   const Event has_arrived(from);
   has_arrived.record(current_stream());
   has_arrived.block(to, current_stream(to));
@@ -217,6 +219,7 @@ Scalar read_scalar_kernel(const Tensor& self) {
 void copy_between_devices(const Tensor& target, const Tensor& source, bool non_blocking) {
   if (target.numel() == 0) return;
   const SuppressLayers opaque;
+  const Immediately at_once;
   if (source.device().is_cpu() && source.dim() == 0 && target.lazy_bits() == 0) {
     // As a kernel's argument, one number needs no waiting, and a CUDA graph can hold it.
     const Tensor element = Tensor::allocate(IntSpan(), target.dtype());

@@ -40,6 +40,20 @@ void* open_library(const std::string& name) {
   return nullptr;
 }
 
+/// NVRTC and cuDNN open other libraries by name alone. Outside the loader's path, that only finds one that is loaded.
+void open_companions(std::string_view name, void* library) {
+  if (name.starts_with("libcudnn.")) {
+    open_library("libcublasLt.so.13");
+    if (void* nvrtc = open_library("libnvrtc.so.13")) open_companions("libnvrtc.so.13", nvrtc);
+  } else if (name.starts_with("libnvrtc.")) {
+    const auto version = reinterpret_cast<int (*)(int*, int*)>(dlsym(library, "nvrtcVersion"));
+    int major = 0;
+    int minor = 0;
+    if (version != nullptr && version(&major, &minor) == 0)
+      open_library(format("libnvrtc-builtins.so.{}.{}", major, minor));
+  }
+}
+
 const char* describe(CUresult result) {
   const char* text = nullptr;
   return driver.cuGetErrorString(result, &text) == CUDA_SUCCESS ? text : "unknown error";
@@ -100,6 +114,7 @@ Library::Library(const char* name) : name_(name), handle_(open_library(name)) {
         "{} could not be loaded. Install Rushlight's `cuda` extra, or a CUDA 13 toolkit, or name the library's folder "
         "in RUSHLIGHT_CUDA_LIBRARIES",
         name);
+  open_companions(name, handle_);
 }
 
 void* Library::find(const char* symbol) const {

@@ -19,6 +19,8 @@ bool is_capturing() {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+bool Graph::is_any_being_captured() { return being_captured != nullptr; }
+
 void Graph::add_generator(Generator& generator) {
   check(pool_ == 0, "a generator must be registered with a CUDA graph before its capture");
   for (const Draws& draws : draws_) {

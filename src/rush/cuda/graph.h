@@ -29,6 +29,7 @@ class Graph {
   void reset() noexcept;
 
   PoolId pool() const { return pool_; }
+  static bool is_any_being_captured();
 
  private:
   friend struct Philox draw_philox(Generator* generator, uint64_t steps);

@@ -21,7 +21,7 @@ constexpr const char* kTypeNames[kDTypeCount] = {
     "uint8_t",  "Complex32",    "Complex<float>", "Complex<double>"};
 
 /// The device, the addresses of the file and the function, and then the template's arguments.
-using Key = SmallVector<uint64_t, 16>;
+using Key = SmallVector<uint64_t, 20>;
 
 struct KeyTraits {
   size_t operator()(const Key& key) const {
@@ -51,7 +51,9 @@ Kernels& kernels() {
 std::string spell(const KernelName& name) {
   std::string text = format("rush::cuda::{}", name.function);
   for (const TemplateArgument& argument : name.arguments) {
-    text += &argument == name.arguments.begin() ? "<" : ", ";
+    const bool closes =
+        argument.kind == TemplateArgument::Kind::Text && *reinterpret_cast<const char*>(argument.bits) == '>';
+    text += &argument == name.arguments.begin() ? "<" : closes || text.back() == '<' ? "" : ", ";
     switch (argument.kind) {
       case TemplateArgument::Kind::Type: text += kTypeNames[argument.bits]; break;
       case TemplateArgument::Kind::Integer: append_text(text, static_cast<int64_t>(argument.bits)); break;

@@ -29,6 +29,7 @@ struct TemplateArgument {
   TemplateArgument(T value)
       : bits(static_cast<uint64_t>(value)), kind(std::same_as<T, bool> ? Kind::Bool : Kind::Integer) {}
   /// Source text, read inside rush::cuda. It must last for ever, as a literal does: the cache keeps its address.
+  /// Text that ends with "<" opens an inner list of arguments, and ">" closes it.
   TemplateArgument(const char* text) : bits(reinterpret_cast<uintptr_t>(text)), kind(Kind::Text) {}
 
   uint64_t bits;
@@ -84,6 +85,7 @@ Philox draw_philox(Generator* generator, uint64_t steps = 1);
 /// Dimensions for an Indexer: innermost first, without those of size 1, and merged wherever every operand allows.
 /// There is at least one. Each of `strides` has one for each size, as broadcast_strides() gives, in any unit.
 struct MergedDims {
+  MergedDims() = default;
   MergedDims(IntSpan sizes, Span<IntSpan> strides);
 
   Dims sizes;

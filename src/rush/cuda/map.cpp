@@ -3,13 +3,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
-#include <mutex>
-#include <tuple>
 
 #include "rush/api/copies.h"
 #include "rush/core/thread_state.h"
 #include "rush/cuda/backend.h"
+#include "rush/dispatch/call.h"
 #include "rush/ops/elementwise.h"
 
 namespace rush::cuda {
@@ -18,10 +16,19 @@ namespace {
 /// Below this, a launch takes as long as the launch itself, whatever the kernel.
 constexpr int64_t kFewestTypedElements = 4096;
 constexpr int64_t kPacketBytes = 16;
-constexpr size_t kMostArgumentBytes = 4096;
+constexpr int64_t kMostArgumentBytes = 32764;
 
-void evaluate(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
-  if (out.numel() == 0) return;
+/// A recording's tensors are all on one device. It keeps a wrapped number as a number.
+bool can_wait(const Operator& op, const Value* arguments) {
+  bool is_on_gpu = true;
+  for_each_tensor(op.tensor_arguments, arguments,
+                  [&](const Tensor& tensor) { is_on_gpu &= !tensor.device().is_cpu() || tensor.is_wrapped_number(); });
+  return is_on_gpu;
+}
+
+}  // namespace
+
+void evaluate_formula(const ElementwisePlan& plan, const Value* arguments, const Tensor& out) {
   // A half tensor equals 0.1 where it holds the half that is nearest to it.
   const bool rounds = plan.formula->rule == PromotionRule::Predicate && is_floating_or_complex(plan.common) &&
                       plan.common != plan.compute;
@@ -47,10 +54,8 @@ void evaluate(const ElementwisePlan& plan, const Value* arguments, const Tensor&
     number.store(element, plan.compute);
     map.add_constant(element, plan.compute);
   }
-  map.run(instance_name("Apply", plan.formula->name, plan.compute));
+  map.run({"Apply<", plan.formula->name, plan.compute, ">"});
 }
-
-}  // namespace
 
 void Map::add(const Tensor& tensor, const void* data, bool is_output) {
   check((tensor.keys() & keys::kMisaligned) == 0,
@@ -65,30 +70,30 @@ void Map::add_constant(const void* element, DType dtype) {
 }
 
 MergedDims Map::merge_dims(int64_t count) const {
-  SmallVector<Dims, 6> strides;
-  SmallVector<IntSpan, 6> spans;
   const bool is_packed = std::ranges::all_of(operands_, [&](const Operand& operand) {
     const Tensor* tensor = operand.tensor;
     return tensor == nullptr || tensor->numel() == 1 || (tensor->numel() == count && tensor->is_contiguous());
   });
-  Dims sizes;
   if (is_packed) {
-    sizes.push_back(count);
+    MergedDims dims;
+    dims.sizes.push_back(count);
     for (const Operand& operand : operands_) {
-      strides.emplace_back(1,
-                           operand.tensor != nullptr && operand.tensor->numel() > 1 ? operand.tensor->itemsize() : 0);
+      const bool walks = operand.tensor != nullptr && operand.tensor->numel() > 1;
+      dims.strides.emplace_back().push_back(walks ? operand.tensor->itemsize() : 0);
     }
-  } else {
-    const Dims order = memory_order(sizes_, {Dims(operands_[0].tensor->strides())});
-    for (const int64_t d : order) sizes.insert(0, sizes_[d]);
-    for (const Operand& operand : operands_) {
-      Dims& ordered = strides.emplace_back(sizes.size(), 0);
-      if (operand.tensor == nullptr) continue;
-      const Dims own = broadcast_strides(operand.tensor->layout(), sizes_);
-      for (int64_t i = 0; i < order.size(); ++i) {
-        ordered[order.size() - 1 - i] = own[order[i]] * operand.tensor->itemsize();
-      }
-    }
+    return dims;
+  }
+  const Dims order = memory_order(sizes_, {Dims(operands_[0].tensor->strides())});
+  Dims sizes;
+  SmallVector<Dims, 6> strides;
+  SmallVector<IntSpan, 6> spans;
+  for (const int64_t d : order) sizes.insert(0, sizes_[d]);
+  for (const Operand& operand : operands_) {
+    Dims& ordered = strides.emplace_back(sizes.size(), 0);
+    if (operand.tensor == nullptr) continue;
+    const Dims own = broadcast_strides(operand.tensor->layout(), sizes_);
+    for (int64_t i = 0; i < order.size(); ++i)
+      ordered[order.size() - 1 - i] = own[order[i]] * operand.tensor->itemsize();
   }
   for (const Dims& operand : strides) spans.push_back(operand);
   return {sizes, spans};
@@ -113,7 +118,7 @@ int Map::choose_lanes(const MergedDims& dims) const {
   return lanes;
 }
 
-void Map::run(const char* body, const char* file) {
+void Map::run(Span<TemplateArgument> body, const char* file) {
   const int64_t count = operands_[0].tensor->numel();
   if (count == 0) return;
   const MergedDims dims = merge_dims(count);
@@ -122,12 +127,13 @@ void Map::run(const char* body, const char* file) {
   const int64_t most_dims = dims.sizes.size() <= 4 ? 4 : 8 * divide_up(dims.sizes.size(), 8);
 
   // The layout of MapArguments, which has no padding.
-  alignas(8) char bytes[kMostArgumentBytes];
-  const size_t dim_bytes = sizeof(Divisor) + operands_.size() * sizeof(int64_t);
-  const size_t nbytes =
+  const int64_t dim_bytes = sizeof(Divisor) + operands_.size() * sizeof(int64_t);
+  const int64_t nbytes =
       sizeof(MapHeader) + operands_.size() * sizeof(MapOperand) + sizeof(int64_t) + most_dims * dim_bytes;
   check(nbytes <= kMostArgumentBytes, "a CUDA kernel cannot take {} operands with {} strided dimensions",
         operands_.size(), dims.sizes.size());
+  const Scratch<char> scratch(nbytes);
+  char* bytes = scratch.data();
   char* end = bytes;
   const auto append = [&](const auto& value) {
     std::memcpy(end, &value, sizeof(value));
@@ -143,7 +149,8 @@ void Map::run(const char* body, const char* file) {
   }
   std::memset(end, 0, bytes + nbytes - end);
 
-  SmallVector<TemplateArgument, 12> parameters = {body, lanes, most_dims};
+  SmallVector<TemplateArgument, 16> parameters(body);
+  parameters.append({lanes, most_dims});
   for (const Operand& operand : operands_) {
     parameters.push_back(!is_large && !is_typed_     ? TemplateArgument("Any")
                          : operand.tensor == nullptr ? TemplateArgument("Constant")
@@ -152,24 +159,20 @@ void Map::run(const char* body, const char* file) {
   launch_with_bytes({file, "map", parameters}, cover(divide_up(count, lanes), kMapThreads), bytes, nbytes);
 }
 
-const char* instance_name(const char* name, const char* first, DType dtype) {
-  static constinit std::mutex mutex;
-  static auto* const names = new std::map<std::tuple<const char*, const char*, DType>, std::string>;
-  const std::lock_guard lock(mutex);
-  std::string& text = (*names)[{name, first, dtype}];
-  if (text.empty()) text = format("{}<{}{}>", name, first != nullptr ? format("{}, ", first) : "", type_name(dtype));
-  return text.c_str();
-}
-
 void elementwise_kernel(const Operator& op, const Value* arguments, Results& results) {
   const SuppressLayers opaque;
   const ElementwisePlan plan(op, arguments);
-  if (op.variant == Variant::Functional) {
-    return evaluate(plan, arguments, results.tensors.emplace_back(plan.allocate(current_device())));
-  }
-  if (plan.can_write_directly()) return evaluate(plan, arguments, plan.target());
+  const auto evaluate = [&](const Tensor& out) {
+    if (out.numel() == 0) return;
+    Recorder* recorder = thread_state.recorder;
+    if (recorder != nullptr && can_wait(op, arguments) && recorder->record_formula(op, plan, arguments, out)) return;
+    const Immediately at_once;
+    evaluate_formula(plan, arguments, out);
+  };
+  if (op.variant == Variant::Functional) return evaluate(results.tensors.emplace_back(plan.allocate(current_device())));
+  if (plan.can_write_directly()) return evaluate(plan.target());
   const Tensor aside = plan.allocate(current_device());
-  evaluate(plan, arguments, aside);
+  evaluate(aside);
   copy_(plan.target(), aside);
 }
 

@@ -21,12 +21,12 @@ class Map {
   /// The body must read it as `dtype`.
   void add_constant(const void* element, DType dtype);
 
-  /// `body` is the name of a class in `file`, and lasts for ever.
-  void run(const char* body, const char* file = "map.cuh");
-  /// For a body that takes the elements as they are stored.
-  void run_typed(const char* body) {
+  /// `body` spells a class in `file`, as {"Copy<", dtype, ">"} does.
+  void run(Span<TemplateArgument> body, const char* file = "map.cuh");
+  /// Compiles for the operands' dtypes however small the launch is.
+  void run_typed(Span<TemplateArgument> body, const char* file = "map.cuh") {
     is_typed_ = true;
-    run(body);
+    run(body, file);
   }
 
  private:
@@ -45,8 +45,5 @@ class Map {
   SmallVector<Operand, 6> operands_;
   bool is_typed_ = false;
 };
-
-/// The name of a template's instance, such as "Apply<Add, float>", which lasts for ever. `first` may be null.
-const char* instance_name(const char* name, const char* first, DType dtype);
 
 }  // namespace rush::cuda

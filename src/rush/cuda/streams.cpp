@@ -168,12 +168,21 @@ DeviceScope::~DeviceScope() {
   thread_device = outer_;
 }
 
-Stream take_stream(int device, int priority) {
+StreamScope::StreamScope(Stream stream) : outer_(std::exchange(thread_streams[thread_device], stream)) {}
+StreamScope::~StreamScope() { thread_streams[thread_device] = outer_; }
+
+Stream create_stream(int device, int priority) {
   const DeviceScope scope(device);
+  Stream stream = nullptr;
+  expect_success(driver.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, priority));
+  return stream;
+}
+
+Stream take_stream(int device, int priority) {
   const std::lock_guard lock(mutex);
   const int level = priority < 0 ? 1 : 0;
   Stream& stream = devices[device].streams[level][devices[device].streams_taken[level]++ % kStreamsPerPriority];
-  if (stream == nullptr) expect_success(driver.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, -level));
+  if (stream == nullptr) stream = create_stream(device, -level);
   return stream;
 }
 

@@ -35,13 +35,26 @@ class DeviceScope {
   int outer_;
 };
 
-/// A stream that does not wait for the default one. Streams last for ever: each device has 32 of each priority, which
-/// it hands out in turn. A negative priority is the higher one.
+/// A stream that does not wait for the default one, and lasts for ever. A negative priority is the higher one.
+Stream create_stream(int device, int priority);
+/// One of the 32 such streams of each priority that a device hands out in turn.
 Stream take_stream(int device, int priority);
 Stream current_stream(int device);
 void set_stream(int device, Stream stream);
 /// False as long as every thread has only used default streams.
 bool uses_other_streams();
+
+/// Changes the stream of the current device for a scope, for work whose use of memory has been recorded already.
+class StreamScope {
+ public:
+  explicit StreamScope(Stream stream);
+  ~StreamScope();
+  StreamScope(const StreamScope&) = delete;
+  StreamScope& operator=(const StreamScope&) = delete;
+
+ private:
+  Stream outer_;
+};
 
 // Whatever waits lets the host's other threads run, and then raises any error that a kernel has reported.
 void synchronize_device(int device);

@@ -247,6 +247,10 @@ bool enqueue(CUstream stream, Work work) {
 
 using namespace standin;
 
+// For tests to read.
+int standin_kernel_launches = 0;
+int standin_graph_launches = 0;
+
 // cuda.h has declared these, with C linkage and under their versioned names.
 
 CUresult cuInit(unsigned flags) {
@@ -421,8 +425,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                 extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END,
             CUDA_ERROR_INVALID_VALUE, "the stand-in only takes arguments in one buffer");
     const size_t nbytes = *static_cast<size_t*>(extra[3]);
-    require(nbytes == function->module->kernel.argument_bytes && nbytes <= 4096, CUDA_ERROR_INVALID_VALUE,
+    require(nbytes == function->module->kernel.argument_bytes && nbytes <= kMostArgumentBytes, CUDA_ERROR_INVALID_VALUE,
             "the arguments do not have the size of the kernel's parameter");
+    ++standin_kernel_launches;
     Launch launch{function->module,
                   context->device,
                   {grid_x, grid_y, grid_z},
@@ -509,6 +514,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return guarded([&] {
     require(executable->device == context->device, CUDA_ERROR_INVALID_VALUE, "the graph is another device's");
     require_not_captured(own_stream(stream).capture);
+    ++standin_graph_launches;
     for (const Work& work : executable->work) push(own_stream(stream), work);
   });
 }

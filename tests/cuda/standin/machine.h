@@ -14,6 +14,7 @@ namespace standin {
 inline constexpr int kDevices = 2;
 inline constexpr size_t kDeviceBytes = size_t{12} << 30;
 inline constexpr int kMostBlockThreads = 1024;
+inline constexpr size_t kMostArgumentBytes = 32764;
 inline constexpr int kMostSharedBytes = 227 * 1024;
 
 /// What a real GPU would fail with, or silently get wrong.

@@ -38,8 +38,8 @@ struct Thread {
 struct Block {
   Thread threads[kMostBlockThreads];
   alignas(16) char shared[kMostSharedBytes];
-  alignas(16) char arguments[4096];
-  char stacks[kMostBlockThreads][kStackBytes];
+  alignas(16) char arguments[kMostArgumentBytes];
+  alignas(16) char stacks[kMostBlockThreads][kStackBytes];
 };
 
 Block* block = nullptr;

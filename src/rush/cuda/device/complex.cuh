@@ -119,7 +119,7 @@ inline Z atanh(Z z) {
   if (is_large(z)) {
     const double size = abs(z);
     const double real = isinf(size) ? 0 : x / size / size;
-    return {copysign(real, z.real), isnan(y) ? y : copysign(pi / 2, y)};
+    return {copysign(real, z.real), isnan(y) || isnan(size) ? kNan : copysign(pi / 2, y)};
   }
   if (x == 0) return {z.real, std::atan(y)};
   const double real = x == 1 && std::abs(y) < 0x1p-500 ? (ln2 - std::log(std::abs(y))) / 2

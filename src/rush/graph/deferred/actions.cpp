@@ -11,6 +11,7 @@
 #include "rush/graph/deferred/packed_weights.h"
 #include "rush/graph/deferred/plan.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/gpu_executor.h"
 
 namespace rush::deferred {
 namespace {
@@ -43,6 +44,8 @@ class PlainAction : public Action {
   void run(const Recording& recording) override {
     if (op_ == nullptr) return executor_.copy(outputs_[0], inputs_[0]);
     const Value* arguments = call_.values(recording.numbers);
+    if (fill_ != nullptr && &executor_ == gpu_executor)
+      return GpuExecutor::get().fill(*op_, fill_, arguments, outputs_);
     if (fill_ != nullptr) return fill_(arguments, outputs_.data());
     executor_.evaluate(ElementwisePlan(*op_, arguments), arguments, outputs_[0]);
   }

@@ -78,7 +78,7 @@ class Fuser {
     const bool is_member = is_pure && can_be_member(step);
     Group& group = groups_[index];
     group = {{index}, is_member || (is_pure && is_head(step)), is_head(step)};
-    if (is_member || (is_pure && reduced_length(step))) {
+    if (is_member || (is_pure && program_.device.is_cpu() && reduced_length(step))) {
       std::vector<int> makers;
       for (const Access& input : step.inputs) {
         if (maker_[input.buffer] >= 0) makers.push_back(place_[maker_[input.buffer]]);

@@ -1,6 +1,7 @@
 #include "rush/graph/deferred/plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "rush/core/deferred_storage.h"
 
@@ -26,6 +27,17 @@ std::string describe(const Program& program, const Step& step) {
     line += format(" {}{}{}", output.dtype, IntSpan(output.layout.sizes), is_channels_last ? " channels-last" : "");
   });
   return line + "\n";
+}
+
+/// A GPU writes some megabytes in the time that the host takes to launch a kernel.
+bool is_bound_by_launches(const Program& program) {
+  constexpr int64_t kFewestSteps = 3;
+  constexpr int64_t kMostBytesPerStep = 8 << 20;
+  int64_t written = 0;
+  for (const Step& step : program.steps) {
+    for_each_defined(step.outputs, [&](const Access& output) { written += output.numel() * itemsize(output.dtype); });
+  }
+  return std::ssize(program.steps) >= kFewestSteps && written <= kMostBytesPerStep * std::ssize(program.steps);
 }
 
 void optimise(Program& program) {
@@ -64,27 +76,54 @@ Plan::Plan(Program program) : device_(program.device) {
     description += describe(program, program.steps[index]);
   }
   description += format("temporaries: {} bytes\n", arena_bytes_);
+  if (!device_.is_cpu() && is_bound_by_launches(program)) replayer_ = GpuExecutor::get().make_replayer();
+}
+
+void Plan::place(const Stage& stage, const Recording& recording, char* temporaries) {
+  for (const Placement& placement : stage.placements) {
+    char* memory = temporaries + placement.offset;
+    if (placement.home >= 0) {
+      StorageImpl& home = *recording.slots[placement.home].storage;
+      DeferredStorage::restore_memory(home);
+      memory = DeferredStorage::memory(home);
+    }
+    DeferredStorage::point_at(*placement.stand_in, memory);
+  }
+}
+
+/// So backward frees the saved tensors as it goes, as it does without a recording.
+void Plan::release(const Stage& stage, const Recording& recording) {
+  for (const int slot : stage.spent_slots) {
+    StorageImpl& spent = *recording.slots[slot].storage;
+    if (spent.use_count() == 1) DeferredStorage::drop_memory(spent);
+  }
+}
+
+void Plan::replay(const Recording& recording, char* temporaries) {
+  std::vector<int64_t> key;
+  for (const Stage& stage : stages_) {
+    place(stage, recording, temporaries);
+    for (const Placement& placement : stage.placements)
+      key.push_back(static_cast<int64_t>(placement.stand_in->address()));
+  }
+  for (const Scalar& number : recording.numbers) {
+    key.push_back(static_cast<int64_t>(number.kind()));
+    key.push_back(number.is_floating() ? std::bit_cast<int64_t>(number.real())
+                                       : static_cast<int64_t>(number.integer_bits()));
+  }
+  replayer_->run(key, [&] {
+    for (const Stage& stage : stages_) stage.action->run(recording);
+  });
+  for (const Stage& stage : stages_) release(stage, recording);
 }
 
 void Plan::run(const Recording& recording) {
   const Storage arena = StorageImpl::create(arena_bytes_, device_);
-  char* temporaries = arena->write();
+  if (replayer_) return replay(recording, arena->write());
   for (const Stage& stage : stages_) {
-    for (const Placement& placement : stage.placements) {
-      char* memory = temporaries + placement.offset;
-      if (placement.home >= 0) {
-        StorageImpl& home = *recording.slots[placement.home].storage;
-        DeferredStorage::restore_memory(home);
-        memory = DeferredStorage::memory(home);
-      }
-      DeferredStorage::point_at(*placement.stand_in, memory);
-    }
+    place(stage, recording, arena->write());
     stage.action->run(recording);
-    // So backward frees the saved tensors as it goes, as it does without a recording.
-    for (const int slot : stage.spent_slots) {
-      StorageImpl& spent = *recording.slots[slot].storage;
-      if (spent.use_count() == 1) DeferredStorage::drop_memory(spent);
-    }
+    release(stage, recording);
   }
 }
 

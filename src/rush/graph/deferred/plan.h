@@ -6,6 +6,7 @@
 
 #include "rush/graph/deferred/passes.h"
 #include "rush/graph/deferred/recording.h"
+#include "rush/ops/gpu_executor.h"
 
 namespace rush::deferred {
 
@@ -42,7 +43,13 @@ class Plan {
     std::vector<int> spent_slots;
   };
 
+  static void place(const Stage& stage, const Recording& recording, char* temporaries);
+  static void release(const Stage& stage, const Recording& recording);
+  /// Gives every buffer its memory first, since a graph is only known by all its addresses.
+  void replay(const Recording& recording, char* temporaries);
+
   std::vector<Stage> stages_;
+  std::unique_ptr<Replayer> replayer_;  // On a GPU, if the kernels are many and short.
   Device device_;
   int64_t arena_bytes_;
 };

@@ -16,6 +16,7 @@
 #include "rush/graph/deferred/known_operators.h"
 #include "rush/graph/deferred/packed_weights.h"
 #include "rush/graph/deferred/plan.h"
+#include "rush/ops/gpu_executor.h"
 #include "rush/ops/structured.h"
 
 namespace rush::deferred {
@@ -93,9 +94,9 @@ class ThreadRecorder final : public Recorder {
   }
 
   bool record_copy(const Tensor& target, const Tensor& source) override {
-    // Alone it gains nothing, but a conversion may start a chain.
-    if (!continues_with(source) && !continues_with(target) && (target.dtype() == source.dtype() || !is_large(target)))
-      return false;
+    // Alone it gains nothing, but a conversion may start a chain, and a CUDA graph can hold any copy.
+    const bool starts = !target.device().is_cpu() || (target.dtype() != source.dtype() && is_large(target));
+    if (!continues_with(source) && !continues_with(target) && !starts) return false;
     if (target.numel() == 0 || target.device() != source.device() || may_overlap(target, source)) return false;
     return record({&source, &source + 1}, {&target, &target + 1}, 0, [&] { recording_.add_copy(target, source); });
   }
@@ -124,8 +125,9 @@ class ThreadRecorder final : public Recorder {
   std::atomic<bool> is_lent = false;
 
  private:
+  /// On a GPU, any launch costs more than recording it.
   static bool is_large(const Tensor& tensor, int64_t factor = 1) {
-    return tensor.numel() / factor >= fewest_elements.load(std::memory_order_relaxed);
+    return !tensor.device().is_cpu() || tensor.numel() / factor >= fewest_elements.load(std::memory_order_relaxed);
   }
 
   /// A few small steps between large ones are worth recording, to keep those together. A long run of them is not.
@@ -147,6 +149,7 @@ class ThreadRecorder final : public Recorder {
 
   /// Only products and convolutions start one, since other kernels gain nothing by waiting.
   bool starts_with_kernel(const Operator& op, const Value* arguments, const Tensor& out) const {
+    if (!out.device().is_cpu()) return true;  // Except to be replayed in a CUDA graph.
     bool has_large_tensor = is_large(out);
     for_each_tensor(op.tensor_arguments, arguments, [&](const Tensor& x) { has_large_tensor |= is_large(x); });
     if (!has_large_tensor) return false;
@@ -162,7 +165,8 @@ class ThreadRecorder final : public Recorder {
     const Tensor& out = first_defined(outputs);
     if (!continues_recording(op, arguments) && !starts_with_kernel(op, arguments, out)) return false;
     constexpr int kTraining = 5;
-    const bool only_reads = &op == known_operators().batch_norm && !arguments[kTraining].get<bool>();
+    // A GPU runs copies of the operators, which share their schemas.
+    const bool only_reads = op.schema == known_operators().batch_norm->schema && !arguments[kTraining].get<bool>();
     if (!out.is_floating_point() || (!only_reads && (op.written_arguments & ~op.versioned_arguments) != 0))
       return false;
 
@@ -201,8 +205,9 @@ class ThreadRecorder final : public Recorder {
   bool record(TensorSpan inputs, TensorSpan outputs, KeySet accepted, FunctionRef<void()> add) {
     const Device device = first_defined(outputs).device();
     if (!device.is_cpu() && (device.is_meta() || gpu_executor == nullptr)) return false;
+    void* stream = device.is_cpu() ? nullptr : GpuExecutor::get().current_stream(device);
     flush_if([&] {
-      return recording_.device != device || recording_.step_count >= kMostSteps ||
+      return recording_.device != device || recording_.stream != stream || recording_.step_count >= kMostSteps ||
              recording_.input_bytes >= kMostInputBytes;
     });
     const std::unique_lock held = lock();
@@ -211,6 +216,7 @@ class ThreadRecorder final : public Recorder {
     if (!std::ranges::all_of(outputs, [&](const Tensor& output) { return can_defer(output, true, 0); })) return false;
     if (is_empty_.exchange(false)) small_steps_in_a_row_ = 0;
     small_steps_in_a_row_ = is_large(first_defined(outputs)) ? 0 : small_steps_in_a_row_ + 1;
+    recording_.stream = stream;
     add();
     return true;
   }
@@ -254,9 +260,12 @@ class ThreadRecorder final : public Recorder {
     };
     try {
       recording_.close();
-      Plan& plan = plans_.find(recording_);
-      if (descriptions != nullptr) *descriptions += plan.description;
-      plan.run(recording_);
+      const auto run = [&] {
+        Plan& plan = plans_.find(recording_);
+        if (descriptions != nullptr) *descriptions += plan.description;
+        plan.run(recording_);
+      };
+      recording_.device.is_cpu() ? run() : GpuExecutor::get().run_on(recording_.device, recording_.stream, run);
     } catch (const std::exception&) {
       for (const Slot& slot : recording_.slots) {
         if (slot.is_fresh) DeferredStorage::abandon(*slot.storage);

@@ -38,6 +38,7 @@ class Recording {
   std::vector<Slot> slots;
   std::vector<Scalar> numbers;
   Device device;
+  void* stream = nullptr;  // On a GPU.
   int64_t step_count = 0;
   int64_t input_bytes = 0;
 
