@@ -11,7 +11,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from . import amp, nvtx, random  # noqa: F401
     from ._backend import DeviceLike
+    from .graphs import *  # noqa: F403
+    from .memory import *  # noqa: F403
+    from .random import *  # noqa: F403
+    from .streams import *  # noqa: F403
 
 __all__ = [
     "OutOfMemoryError",

@@ -14,6 +14,13 @@ from typing import Any, Final, NamedTuple, TypeVar, Union, get_args, get_origin
 from rushlight._lazy import lazy_exports
 from rushlight._switches import tracing
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rushlight.jit._objects import ScriptFunction, ScriptModule  # noqa: F401
+    from rushlight.jit._saving import freeze, load, optimize_for_inference, save  # noqa: F401
+    from rushlight.jit._script import script  # noqa: F401
+    from rushlight.jit._trace import trace, trace_module  # noqa: F401
+
 __all__ = [
     "Attribute",
     "Final",
@@ -69,7 +76,7 @@ def isinstance(obj: Any, target_type: Any) -> bool:
 
 
 def _mark(function: Any, mark: str) -> Any:
-    target = function.fget if builtins.isinstance(function, property) else getattr(function, "__func__", function)
+    target: Any = function.fget if builtins.isinstance(function, property) else getattr(function, "__func__", function)
     target._jit_mark = mark
     return function
 

@@ -78,7 +78,7 @@ class Super(Compound):
 
 def call(compiler: Compiler, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """NotImplemented if the callee is none of them."""
-    if not isinstance(callee, collections.abc.Hashable):
+    if type(callee).__hash__ is None:
         return NotImplemented
     is_method = isinstance(callee, types.BuiltinMethodType) and isinstance(callee.__self__, _IMMUTABLE)
     if (is_method or callee in _PURE) and is_constant((*args, *kwargs.values())) and "key" not in kwargs:

@@ -84,9 +84,10 @@ def to_graph(value: Any) -> Any:
         return value.name, value.value
     if not is_instance(value):
         return _map(to_graph, value)
-    holder = _ir.Object(class_type(type(value))._name())
+    cls: type = type(value)
+    holder = _ir.Object(class_type(cls)._name())
     for name, item in vars(value).items():
-        holder.define(name, to_graph(item), field_types[type(value)].get(name))
+        holder.define(name, to_graph(item), field_types[cls].get(name))
     return holder
 
 

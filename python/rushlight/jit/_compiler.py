@@ -348,7 +348,7 @@ def _python_method(name: str) -> Any:
 @functools.lru_cache(maxsize=1024)
 def _signature(parameters: ast.arguments) -> inspect.Signature:
     kinds = inspect.Parameter
-    groups = [
+    groups: list[tuple[Sequence[ast.arg | None], Any]] = [
         (parameters.posonlyargs, kinds.POSITIONAL_ONLY),
         (parameters.args, kinds.POSITIONAL_OR_KEYWORD),
         ([parameters.vararg], kinds.VAR_POSITIONAL),

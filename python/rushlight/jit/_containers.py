@@ -204,7 +204,7 @@ def _writable(builder: Builder, container: Any, is_known: bool = True) -> Any:
 def _admit(builder: Builder, container: Var, *parts: Any) -> None:
     """Makes sure that the container's type allows an item, or a key and an item. A literal's type grows to do so."""
     old = container.type.containedTypes()
-    given = [part if isinstance(part, _ir.Type) else type_of(part) for part in parts]
+    given: list[Any] = [part if isinstance(part, _ir.Type) else type_of(part) for part in parts]
     if None in given:
         raise NotSupportedError(f"a value of type '{describe(parts[-1])}' cannot be held by a graph")
     new = [before if is_untyped(part) else type for before, part, type in zip(old, parts, given, strict=True)]

@@ -75,9 +75,10 @@ def choose(builder: Builder, choice: Choice, use: Callable[[Any], Any], start: i
 def test_type(builder: Builder, var: Var, wanted: Sequence[_ir.Type]) -> Any:
     """The condition that a value has one of these types, in which `Any[]` and `()` stand for all lists and tuples."""
     if var.type == ANY:
-        matching, others = [type for type in wanted if type != _ir.TupleType([])] or [ANY], [ANY]
+        matching: list[_ir.Type] = [type for type in wanted if type != _ir.TupleType([])] or [ANY]
+        others: list[_ir.Type] = [ANY]
     else:
-        members = [
+        members: list[_ir.Type] = [
             part
             for member in _types.members(var.type)
             for part in ((BOOL, INT, _types.FLOAT) if member == _types.NUMBER else (member,))

@@ -74,7 +74,7 @@ def _annotated_in_init(constructor: Any) -> Iterator[tuple[str, str]]:
 @cache
 def _declarations(cls: type) -> dict[str, tuple[Any, Mapping[str, Any]]]:
     """Each attribute's annotation, and the names that it may use."""
-    found = {}
+    found: dict[str, tuple[Any, Mapping[str, Any]]] = {}
     for base in reversed(cls.__mro__[:-1]):
         names = vars(sys.modules.get(base.__module__, base))
         if not _is_our_class(base):
@@ -149,7 +149,7 @@ class Mirror:
             prepared = module.__prepare_scriptable__()
             if prepared is not module:
                 return self.views.setdefault(id(module), self._of(prepared))
-        cls = type(module)
+        cls: type = type(module)
         view = self.views[id(module)] = view or new_view(TracedModule if self.for_tracing else RecursiveScriptModule)
         self.made.append(view)
         children = {name: self._of(child) for name, child in module._modules.items() if child is not None}
@@ -180,7 +180,7 @@ class Mirror:
 
     def _define_attributes(self, holder: _ir.Object, module: nn.Module) -> dict[str, Any]:
         """Gives those that a graph cannot hold."""
-        cls = type(module)
+        cls: type = type(module)
         attributes = {name: value for name, value in vars(module).items() if name not in _BOOKKEEPING}
         attributes |= {name: None for name, child in module._modules.items() if child is None}
         is_all_fixed = self.for_tracing or _is_our_class(cls)

@@ -43,6 +43,7 @@ class ModuleAccess:
         if root is not None:
             value = builder.graph.addInput("self").setType(root._c.type)
             builder.region.known[root] = builder.wrap(value)
+            module: Any
             for module in root.modules():
                 for name, child in module._modules.items():
                     self.parents.setdefault(child, (module, name))

@@ -392,7 +392,7 @@ class Statements:
             is_present = _arithmetic.compare(self.builder, "lt", index, count)
             self.branch(is_present, lambda: trip(series.item(index)), lambda: None)
 
-        for index in range(series.most_items if isinstance(count, Var) else count):
+        for index in range((series.most_items or 0) if isinstance(count, Var) else count):
             self._unless("$stops", partial(unrolled, index))
         return None
 

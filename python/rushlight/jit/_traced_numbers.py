@@ -132,7 +132,7 @@ class TracedNumber:
         return self._derive(round, lambda builder, *operands: builder.call("aten::round", *operands), self, *digits)
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other  # type: ignore[operator]
+        return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self

@@ -48,6 +48,7 @@ _IN_PLACE = {"__iand__": "and_", "__ior__": "or_", "__ixor__": "xor", "__ilshift
 def state_of(root: ScriptModule) -> dict[int, tuple[ScriptModule, str]]:
     """The module and the slot of each tensor in a tree, by its id."""
     places: dict[int, tuple[ScriptModule, str]] = {}
+    module: Any
     for module in root.modules():
         for name, type in module._slot_types.items():
             if type.kind() == "TensorType":

@@ -137,7 +137,7 @@ def field_names(cls: type) -> tuple[str, ...]:
     return tuple(getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ())) if issubclass(cls, tuple) else ()
 
 
-def tuple_type(cls: type, items: list[Type]) -> Type:
+def tuple_type(cls: type[Any], items: list[Type]) -> Type:
     if issubclass(cls, _classes.Member):
         return from_annotation(cls.enum, {})
     fields = field_names(cls)

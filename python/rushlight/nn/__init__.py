@@ -16,5 +16,15 @@ lazy_exports(
         "parallel": ["DataParallel"],
         "parameter": ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"],
     },
-    submodules=["attention", "common_types", "functional", "grad", "init", "parallel", "parameter", "utils", "_reduction"],
+    submodules=[
+        "attention",
+        "common_types",
+        "functional",
+        "grad",
+        "init",
+        "parallel",
+        "parameter",
+        "utils",
+        "_reduction",
+    ],
 )
