@@ -148,6 +148,32 @@ def test_launchers_on_two_machines_make_one_job(start):
     ]
 
 
+def test_a_rank_that_is_lost_after_its_goodbye_does_not_hold_up_the_other_machine(start):
+    options = "--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{free_port()}"
+    script = """
+        dist.init_process_group("gloo")
+        if dist.get_rank() == 1:
+            sys.modules["rushlight.distributed._roster"].Roster.wait_for_all = lambda self, poll: os._exit(0)
+    """
+    assert [lines(launcher) for launcher in two_machines(start, script, lambda node: options)] == [[], []]
+
+
+def test_a_script_may_have_its_own_name_for_the_launchers_host(start):
+    script = "os.environ['MASTER_ADDR'] = 'localhost'; dist.init_process_group(); print(dist.get_rank())"
+    assert lines(start(*RUN, "-n", 2, "main.py", script=script)) == ["0", "1"]
+
+
+def test_spawned_processes_do_not_outlive_their_parent(start):
+    script = """
+        sleep = lambda index: print("up", flush=True) or time.sleep(1000)
+        torch.multiprocessing.start_processes(sleep, start_method="fork")
+    """
+    job = start(*RUN, "main.py", script=script)
+    assert job.stdout.readline() == "up\n"
+    job.kill()
+    assert outcome(job)[0] == -signal.SIGKILL
+
+
 def test_a_failure_on_one_machine_restarts_and_then_ends_both(start):
     options = "--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--max-restarts=1"
     script = """

@@ -160,7 +160,9 @@ class NumberWriter:
 
     def number(self):
         atoms = ["a", "b", "c", "1", "2", "len(p)", "len(q)", "p[-1]", "q[0]", "(0 if o is None else o)", "pair[0]"]
-        return self.pick(["{}", "{}", "({} + {}) % 7", "{} * {} % 5", "max({}, {})"]).format(*map(self.pick, [atoms] * 2))
+        return self.pick(["{}", "{}", "({} + {}) % 7", "{} * {} % 5", "max({}, {})"]).format(
+            *map(self.pick, [atoms] * 2)
+        )
 
     def condition(self):
         tests = [f"{self.number()} > {self.number()}", f"{self.number()} % 2", "o is None", "flag", "True", "a in p"]

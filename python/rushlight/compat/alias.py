@@ -1,9 +1,11 @@
-"""`rushlight alias`: installs a tiny distribution named `torch`, which satisfies pip and loads Rushlight."""
+"""`rushlight alias`: a tiny distribution named `torch`, which satisfies pip, loads Rushlight and has `torchrun`."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
+import os
+import shlex
 import sys
 import sysconfig
 from importlib.machinery import PathFinder
@@ -22,6 +24,10 @@ import rushlight
 del sys.modules[__name__]
 rushlight.install()
 '''
+_TORCHRUN = """\
+#!/bin/sh
+exec {python} -m rushlight run -m torch.distributed.run "$@"
+"""
 
 
 def _record(name: str, text: str) -> str:
@@ -43,11 +49,14 @@ def main() -> int:
     info = f"torch-{version.__version__}.dist-info"
     files = {f"{info}/{name}": text for name, text in {**FILES, "INSTALLER": "rushlight\n"}.items()}
     files["torch/__init__.py"] = _MODULE
+    torchrun = os.path.relpath(Path(sysconfig.get_path("scripts"), "torchrun"), folder)
+    files[torchrun] = _TORCHRUN.format(python=shlex.quote(sys.executable))
     record = "".join(_record(name, text) for name, text in files.items()) + f"{info}/RECORD,,\n"
     try:
         for name, text in {f"{info}/RECORD": record, **files}.items():  # The record first, so that pip can undo it all.
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
+        (folder / torchrun).chmod(0o755)
     except OSError as error:
         print(f"rushlight: cannot write the alias: {error}", file=sys.stderr)
         return 1

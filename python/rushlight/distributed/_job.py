@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import importlib.util
 import os
-import socket
 import sys
 import threading
 import time
@@ -16,7 +15,7 @@ from typing import Any, NoReturn
 
 from rushlight import _C
 from rushlight.distributed import _environment, _roster, _work
-from rushlight.distributed._rendezvous import Rendezvous
+from rushlight.distributed._rendezvous import Rendezvous, machine_identity
 from rushlight.distributed._store import Store
 from rushlight.distributed._types import DistBackendError
 
@@ -117,7 +116,7 @@ class Job:
             master = getattr(store, "host", master)
             rendezvous = self._rendezvous = Rendezvous(store, rank, size, seconds)
             variables = _environment.outside_cluster_job(os.environ) | rendezvous.start_process_manager()
-            self._initialize(variables, len(set(rendezvous.hosts)) == 1, seconds)
+            self._initialize(variables, len(set(rendezvous.machines)) == 1, seconds)
 
         self.world = mpi.COMM_WORLD if size > 1 else mpi.COMM_SELF
         if (self.world.rank, self.world.size) != (rank, size):
@@ -127,13 +126,13 @@ class Job:
                 "init_process_group before anything imports mpi4py.MPI."
             )
         self.world.Set_errhandler(mpi.ERRORS_RETURN)
-        hosts = self.world.allgather(socket.gethostname())
-        self._is_on_one_machine = len(set(hosts)) == 1
-        self._share_cores(hosts.count(hosts[rank]))
+        machines = self.world.allgather(machine_identity())
+        self._is_on_one_machine = len(set(machines)) == 1
+        self._share_cores(machines.count(machines[rank]))
         if self._is_on_one_machine:
             master = _LOOPBACK
         elif master is None or (self._is_managed and master == _LOOPBACK):  # mpiexec does not say where rank 0 is.
-            master = os.environ["MASTER_ADDR"] = hosts[0]
+            master = os.environ["MASTER_ADDR"] = machines[0].split()[0]
         self._roster = self._join_roster(master, stops_with_others=place is not None) if size > 1 else None
         self.world = self.world.Dup()  # Keeps our messages apart from those of a program that uses MPI itself.
         _unlink_shared_memory()
@@ -179,13 +178,17 @@ class Job:
             return  # MPI_Finalize would wait for ranks that are waiting for this one.
         if self._roster is not None:
             self._roster.leave()
-        # A process manager takes an exit without MPI_Finalize for a failure, and a network may hold our last message.
-        # Otherwise the sooner we exit, the sooner the launcher sees our status.
-        must_finalize = self._is_managed or not self._is_on_one_machine or self.size == 1
-        if must_finalize and (self._roster is None or self._roster.wait_for_all()) and not self._is_borrowed:
+            if self._is_on_one_machine and not self._is_managed:
+                return  # The sooner we exit, the sooner the launcher sees our status.
+            # Our last message may still be in a queue that moves only while MPI is polled.
+            if not self._roster.wait_for_all(poll=self.world.Iprobe):
+                return
+        if self._rendezvous is not None:
+            self._rendezvous.finish()
+        elif not self._is_borrowed:
+            # A process manager takes an exit without this for a failure. Nobody else needs it, and it has no timeout:
+            # it waits for ever for a rank that dies after its goodbye, or that has stopped polling the network.
             self._library.MPI_Finalize()
-            if self._rendezvous is not None:
-                self._rendezvous.finish()
 
 
 def join(rank: int, size: int, open_store: Callable[[], Store], seconds: float) -> Any:

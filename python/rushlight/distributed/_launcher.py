@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from rushlight import _C
 from rushlight.distributed import _environment
 from rushlight.distributed._rendezvous import ENDED_RANK, job_part
-from rushlight.distributed._store import LAUNCHER_STORE, PrefixStore, Store, TCPStore
+from rushlight.distributed._store import LAUNCHER_PORT, PrefixStore, Store, TCPStore
 from rushlight.distributed._types import DistError, DistNetworkError
 from rushlight.distributed.elastic.multiprocessing.api import SignalException
 from rushlight.distributed.elastic.multiprocessing.errors import ChildFailedError
@@ -86,7 +86,7 @@ class _Node:
             "TORCHELASTIC_RUN_ID": launch.run_id,
             "TORCHELASTIC_RESTART_COUNT": str(attempt),
             "TORCHELASTIC_MAX_RESTARTS": str(launch.max_restarts),
-            LAUNCHER_STORE: f"{launch.host}:{port}",
+            LAUNCHER_PORT: str(port),
         }
 
     def run(self, attempt: int, signals: list[int]) -> None:

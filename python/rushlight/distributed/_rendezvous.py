@@ -21,6 +21,7 @@ from rushlight.distributed._types import DistError, DistStoreError, name_ranks
 
 ENDED_RANK = "ended"  # Our launcher sets this key to a rank that has exited.
 _CHECK_SECONDS = 0.5
+_FINISH_SECONDS = 2.0
 
 
 def job_part(store: Store, attempt: int | str) -> Store:
@@ -28,8 +29,14 @@ def job_part(store: Store, attempt: int | str) -> Store:
     return PrefixStore(f"rushlight/attempt {attempt}", store)
 
 
+def machine_identity() -> str:
+    """The host's name, and then what tells apart cloned machines, and containers, that have the same one."""
+    with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as boot:
+        return f"{socket.gethostname()} {boot.read().strip()} {os.readlink('/proc/self/ns/net')}"
+
+
 class Rendezvous:
-    """Returns once all ranks have come, and then knows their `hosts`."""
+    """Returns once all ranks have come, and then knows their `machines`."""
 
     def __init__(self, store: Store, rank: int, size: int, seconds: float) -> None:
         self._store = job_part(store, os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
@@ -43,7 +50,7 @@ class Rendezvous:
         self._store.compare_set("size", "", str(size))
         if (agreed := int(self._store.get("size"))) != size:
             raise DistStoreError(f"Rank {rank} was given world_size={size}, but another rank world_size={agreed}")
-        self.hosts: list[str] = self._gather(socket.gethostname())
+        self.machines: list[str] = self._gather(machine_identity())
 
     def _gather(self, value: Any) -> list[Any]:
         turn = next(self._rounds)
@@ -61,20 +68,18 @@ class Rendezvous:
 
     def start_process_manager(self) -> dict[str, str]:
         """Returns the variables that lead MPI to it."""
-        self._connection, theirs = socket.socketpair()
-        threading.Thread(target=self._serve, args=(self._connection,), name="rushlight PMI", daemon=True).start()
+        ours, theirs = socket.socketpair()
+        threading.Thread(target=self._serve, args=(ours,), name="rushlight PMI", daemon=True).start()
         return {"PMI_FD": str(theirs.detach()), "PMI_RANK": str(self._rank), "PMI_SIZE": str(self._size)}
 
     def finish(self) -> None:
-        """Called after MPI_Finalize."""
+        """Waits briefly until every rank has stopped polling MPI, to which a closed connection is an error."""
+        self._seconds = _FINISH_SECONDS
         with contextlib.suppress(DistError):
-            self._gather(None)  # Keeps the store's master here until all have read the last barrier.
-        with contextlib.suppress(OSError):
-            # MPICH says goodbye only after Python has stopped our thread, so leave the answer waiting.
-            self._connection.sendall(b"cmd=finalize_ack\n")
+            self._gather(None)
 
     def _serve(self, connection: socket.socket) -> None:
-        table = {"PMI_process_mapping": process_mapping(self.hosts)}
+        table = {"PMI_process_mapping": process_mapping(self.machines)}
         unshared: dict[str, str] = {}
         with connection, connection.makefile("r", encoding="latin-1") as lines, contextlib.suppress(ConnectionError):
             for line in lines:

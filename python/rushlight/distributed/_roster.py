@@ -21,6 +21,8 @@ from rushlight.distributed._types import DistNetworkError
 _GREETING = struct.Struct("!16si")  # The job's token and a rank.
 _NOTICE = struct.Struct("!i?")  # A rank, and whether it said goodbye.
 
+_POLL_SECONDS = 0.005
+
 Address = tuple[str, int, bytes]
 
 
@@ -31,6 +33,10 @@ class Departure(NamedTuple):
 
 departed: dict[int, Departure] = {}
 _sockets: list[socket.socket] = []
+
+
+def _has_any_failed() -> bool:
+    return not all(departure.is_orderly for departure in [*departed.values()])
 
 
 def _close_inherited() -> None:
@@ -125,7 +131,9 @@ class Roster:
         while self._rank == 0 and 0 not in departed and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def wait_for_all(self) -> bool:
-        """Sleeps until every rank has left. Returns whether all said goodbye."""
-        self._listener.join()
-        return len(departed) == self._size and all(departure.is_orderly for departure in departed.values())
+    def wait_for_all(self, poll: Callable[[], object]) -> bool:
+        """Calls `poll` now and then, until every rank has left or one has failed. Returns whether all said goodbye."""
+        while self._listener.is_alive() and not _has_any_failed():
+            poll()
+            self._listener.join(_POLL_SECONDS)
+        return len(departed) == self._size and not _has_any_failed()

@@ -239,8 +239,8 @@ class _Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-# Rushlight's launcher serves the job's store itself, at this "host:port".
-LAUNCHER_STORE = "RUSHLIGHT_STORE"
+# Rushlight's launcher serves the job's store itself, at this port. A script may have its own name for the host.
+LAUNCHER_PORT = "RUSHLIGHT_STORE_PORT"
 _masters: weakref.WeakValueDictionary[int, TCPStore] = weakref.WeakValueDictionary()
 
 
@@ -263,7 +263,7 @@ class TCPStore(Store):
             raise ValueError(f"port must have value from 0 to 65535 but was {port}")
         self.host, self.port, self.timeout = host_name, port, timeout
         self._master = _masters.get(port) if is_master and multi_tenant else None
-        if is_master and self._master is None and os.environ.get(LAUNCHER_STORE) != f"{host_name}:{port}":
+        if is_master and self._master is None and os.environ.get(LAUNCHER_PORT) != str(port):
             server = _Server(host_name, port)
             weakref.finalize(self, server.stop, os.getpid()).atexit = False
             self.port = server.socket.getsockname()[1]

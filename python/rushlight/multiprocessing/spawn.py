@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import multiprocessing
 import signal
+import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from typing import Any
+
+_PR_SET_PDEATHSIG = 1
 
 
 class ProcessException(Exception):
@@ -36,10 +41,18 @@ class ProcessExitedException(ProcessException):
         self.exit_code, self.signal_name = exit_code, signal_name
 
 
-def _run(function: Callable[..., object], index: int, args: tuple[Any, ...], errors: Connection) -> None:
+def _run(
+    function: Callable[..., object], index: int, args: tuple[Any, ...], errors: Connection, ends_with_parent: bool
+) -> None:
+    # Otherwise a killed parent would leave its processes running, and nobody to stop the rest when one fails.
+    if ends_with_parent:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
     try:
         function(index, *args)
-    except Exception:
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None  # Ctrl-C reaches the parent too, whose traceback is enough.
+    except Exception as error:
+        sys.last_value = error  # As after any uncaught exception: it tells exit handlers not to wait for other ranks.
         errors.send(traceback.format_exc())
         raise SystemExit(1) from None
 
@@ -103,11 +116,13 @@ def start_processes(
 ) -> ProcessContext | None:
     """Runs `fn(index, *args)` in each of `nprocs` processes. With `join`, waits for them and passes on a failure."""
     context: Any = multiprocessing.get_context(start_method)
+    # Linux signals the children when the thread that made them ends, which must not be before they do.
+    is_tied = join or threading.current_thread() is threading.main_thread()
     processes, errors = [], []
     for index in range(nprocs):
         receiver, sender = context.Pipe(duplex=False)
         with sender:
-            processes.append(context.Process(target=_run, args=(fn, index, args, sender), daemon=daemon))
+            processes.append(context.Process(target=_run, args=(fn, index, args, sender, is_tied), daemon=daemon))
             processes[-1].start()
         errors.append(receiver)
     started = ProcessContext(processes, errors)
