@@ -179,7 +179,7 @@ def test_what_we_lack_is_not_taken_from_another_torch(launched):
 def test_every_placeholder_imports_as_a_class_and_refuses_to_be_used(launched):
     launched("""
         import importlib
-        from rushlight.compat.placeholders import PLACEHOLDERS, Placeholder
+        from rushlight.compat.placeholders import INSTANTIABLE, PLACEHOLDERS, Placeholder
 
         for module, names in PLACEHOLDERS.items():
             for name in names.split():
@@ -190,7 +190,7 @@ def test_every_placeholder_imports_as_a_class_and_refuses_to_be_used(launched):
                 except NotImplementedError as error:
                     assert f"{module}.{name}" in str(error)
                 else:
-                    raise AssertionError(name)
+                    assert name in INSTANTIABLE
     """)
 
 

@@ -397,3 +397,20 @@ def test_an_encoder_in_inference_zeroes_the_padding():
     expected = model(x, src_key_padding_mask=padding).masked_fill(padding[..., None], 0)
     with torch.no_grad():
         torch.testing.assert_close(model(x, src_key_padding_mask=padding), expected)
+
+
+@torch.no_grad()
+def test_an_encoder_in_inference_spends_no_products_on_padding_unless_a_hook_is_watching():
+    model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 2).eval()
+    x, padding = torch.randn(3, 3, 4), torch.arange(3) >= torch.tensor([[2], [0], [1]])
+
+    def run():
+        with torch.profiler.profile(record_shapes=True) as profile:
+            output = model(x, src_key_padding_mask=padding)
+        return output, {np.prod(event.input_shapes[0][:-1]) for event in profile.events() if "linear" in event.name}
+
+    skipping, few_rows = run()
+    model.layers[1].linear1.register_forward_hook(lambda *_: None)
+    watched, all_rows = run()
+    assert (few_rows, all_rows) == ({3}, {9})
+    torch.testing.assert_close(skipping, watched)

@@ -62,3 +62,18 @@ def test_a_mask_can_be_looked_up_under_vmap():
     table = torch.tensor([[True, False], [False, True]])
     with TransformGetItemToIndex():
         assert torch.vmap(lambda row: table[row, 0])(torch.tensor([1, 0, 1])).tolist() == [False, True, False]
+
+
+def test_tensors_are_flattened_in_batches_and_come_back_as_views():
+    tensors = [torch.arange(6.0).view(2, 3).T, torch.ones(2, dtype=torch.int64), torch.ones(2), torch.zeros(9)]
+    batches = list(torch._utils._take_tensors(tensors, 32))
+    assert sorted([len(batch), batch[0].numel()] for batch in batches) == [[1, 2], [1, 9], [2, 6]]
+    flat = torch._utils._flatten_dense_tensors(batches[0])
+    views = torch._utils._unflatten_dense_tensors(flat, batches[0])
+    flat += 1
+    torch.testing.assert_close(views, (tensors[0] + 1, tensors[2] + 1))
+
+
+def test_a_model_with_quantization_stubs_runs_in_floating_point():
+    x = torch.randn(3)
+    assert torch.nn.Sequential(torch.quantization.QuantStub(None), torch.ao.quantization.DeQuantStub())(x) is x

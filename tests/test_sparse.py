@@ -268,3 +268,12 @@ def test_text_and_checkpoints_are_pytorchs(pytorch, rng, layout):
     assert repr(ours) == repr(theirs)
     pytorch.save(theirs, file := io.BytesIO())
     assert repr(torch.load(io.BytesIO(file.getvalue()))) == repr(ours)
+
+
+def test_the_legacy_classes_make_and_recognise_sparse_tensors():
+    made = torch.sparse.FloatTensor(torch.tensor([[0], [1]]), torch.tensor([3.0]), torch.Size([2, 3]))
+    assert made.to_dense().tolist() == [[0, 3, 0], [0, 0, 0]]
+    assert torch.sparse.LongTensor(1, 2).to_dense().tolist() == [[0, 0]]
+    assert isinstance(made, torch.sparse.FloatTensor) and not isinstance(made, torch.FloatTensor)
+    assert made.type("torch.sparse.DoubleTensor").type() == "torch.sparse.DoubleTensor"
+    assert not isinstance(made.to_dense(), torch.sparse.FloatTensor)

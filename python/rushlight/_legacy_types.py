@@ -33,7 +33,7 @@ def legacy_name(dtype: torch.dtype) -> str:
 
 
 class tensortype(type):
-    """Calling one of these classes makes an ordinary tensor, and `isinstance` looks at the dtype and the device."""
+    """Calling one of these classes makes an ordinary tensor, and `isinstance` looks at the dtype, device and layout."""
 
     __module__ = "rushlight"
     dtype: torch.dtype
@@ -46,7 +46,9 @@ class tensortype(type):
         return "cuda" if cls.is_cuda else "cpu"
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, torch.Tensor) and value.dtype == cls.dtype and value.device.type == cls._device_type
+        if not isinstance(value, torch.Tensor):
+            return False
+        return (value.dtype, value.device.type, value.layout) == (cls.dtype, cls._device_type, cls.layout)
 
     def __call__(cls, *args: Any, device: Any = None, **named: Any) -> torch.Tensor:
         if device is not None and torch.device(device).type != cls._device_type:
@@ -56,9 +58,9 @@ class tensortype(type):
         return construct(cls.dtype, cls._device_type if device is None else device, args, **named)
 
 
-def define(name: str, module: str = "rushlight") -> tensortype:
+def define(name: str, module: str = "rushlight", kind: type[tensortype] = tensortype) -> tensortype:
     members = {"__module__": module, "dtype": _DTYPES[name.removesuffix("Tensor")], "is_cuda": module.endswith("cuda")}
-    return tensortype(name, (), members)
+    return kind(name, (), members)
 
 
 def construct(
@@ -97,7 +99,7 @@ def tensor_type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = Fa
     """`Tensor.type`: with no `dtype`, the legacy name; otherwise converts to a dtype, a legacy class or its name."""
     if dtype is None:
         place = "" if tensor.device.type == "cpu" else f"{tensor.device.type}."
-        return f"torch.{place}{legacy_name(tensor.dtype)}Tensor"
+        return f"torch.{place}{'sparse.' * tensor.is_sparse}{legacy_name(tensor.dtype)}Tensor"
     if isinstance(dtype, torch.dtype):
         return tensor.to(dtype, non_blocking=non_blocking)
     if dtype is torch.Tensor or dtype == "torch.Tensor":
@@ -113,7 +115,7 @@ def tensor_type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = Fa
 
 
 def _parse(text: str) -> tuple[str, torch.dtype]:
-    module, _, name = text.rpartition(".")
+    module, _, name = text.replace(".sparse.", ".").rpartition(".")
     dtype = _DTYPES.get(name.removesuffix("Tensor")) if name.endswith("Tensor") else None
     if dtype is None or module not in ("torch", "torch.cuda", "torch.meta"):
         raise ValueError(f"invalid type: {text!r}")

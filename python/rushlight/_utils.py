@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import rushlight as torch
+from rushlight._lazy import lazy_exports
 
 
 def _rebuild_tensor_v3(
@@ -137,3 +138,8 @@ def _set_obj_state(tensor: torch.Tensor, state: Any) -> torch.Tensor:
 
 def _element_size(dtype: torch.dtype) -> int:
     return dtype.itemsize
+
+
+lazy_exports(
+    globals(), {"rushlight.distributed.utils": ["_flatten_dense_tensors", "_take_tensors", "_unflatten_dense_tensors"]}
+)

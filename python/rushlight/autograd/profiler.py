@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from rushlight import profiler
 from rushlight.profiler import record_function
 from rushlight.profiler._events import EventList, FunctionEvent
 
-__all__ = ["EventList", "FunctionEvent", "profile", "record_function"]
+__all__ = ["EventList", "FunctionEvent", "emit_nvtx", "profile", "record_function"]
+
+
+class emit_nvtx(contextlib.nullcontext[None]):
+    """Would label each operator for NVIDIA's profilers. Rushlight passes no labels on."""
+
+    def __init__(self, enabled: bool = True, record_shapes: bool = False) -> None:
+        super().__init__()
 
 
 class profile(profiler.profile):

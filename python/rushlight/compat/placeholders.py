@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+_FSDP = (
+    "BackwardPrefetch CPUOffload FullStateDictConfig FullyShardedDataParallel MixedPrecision ShardingStrategy "
+    "StateDictType"
+)
+_QUANTIZATION = "convert fuse_modules get_default_qconfig prepare prepare_qat quantize_dynamic"
+
 # A module that is named here and does not exist is made up, with its parents.
 PLACEHOLDERS = {
     "torch": "PyTorchFileReader SymBool SymFloat SymInt",
@@ -22,8 +28,7 @@ PLACEHOLDERS = {
     "torch._dynamo.utils": "is_compile_supported",
     "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._subclasses": "FakeTensor",
-    "torch.ao.quantization": "DeQuantStub QuantStub",
-    "torch.autograd.profiler": "emit_nvtx",
+    "torch.ao.quantization": _QUANTIZATION,
     "torch.distributed": "DeviceMesh ProcessGroupGloo ProcessGroupNCCL init_device_mesh",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "AsyncCollectiveTensor all_to_all_single_autograd wait_tensor",
@@ -31,29 +36,29 @@ PLACEHOLDERS = {
     "torch.distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": "PostLocalSGDState post_localSGD_hook",
     "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
-    "torch.distributed.fsdp": (
-        "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy OffloadPolicy fully_shard"
-    ),
-    "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+    "torch.distributed.fsdp": f"{_FSDP} CPUOffloadPolicy FSDPModule MixedPrecisionPolicy OffloadPolicy fully_shard",
+    "torch.distributed.fsdp.fully_sharded_data_parallel": _FSDP,
+    "torch.distributed.fsdp.wrap": "ModuleWrapPolicy size_based_auto_wrap_policy transformer_auto_wrap_policy",
     "torch.distributed.optim": "DistributedOptimizer PostLocalSGDOptimizer",
     "torch.distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
     "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "torch.distributed.tensor.device_mesh": "DeviceMesh",
     "torch.distributed.tensor.placement_types": "Partial Placement Replicate Shard _StridedShard",
-    "torch.fx": "Graph GraphModule Node Proxy Tracer",
+    "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
     "torch.fx.graph_module": "_CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
     "torch.fx.node": "Node Target",
     "torch.fx.proxy": "Proxy",
-    "torch.nn.attention.flex_attention": (
-        "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention"
-    ),
+    "torch.nn.parallel": "gather parallel_apply replicate scatter",
+    "torch.nn.parallel._functions": "Broadcast Gather ReduceAddCoalesced Scatter",
+    "torch.nn.parallel.scatter_gather": "gather scatter scatter_kwargs",
     "torch.onnx": "export",
     "torch.onnx.symbolic_opset11": "",
+    "torch.quantization": _QUANTIZATION,
     "torch.utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
     "torch.utils.data": "IterDataPipe MapDataPipe",
 }
 # Libraries make these as they load, to describe how a DTensor would be laid out. An instance holds nothing.
-_INSTANTIABLE = ("Partial", "Replicate", "Shard")
+INSTANTIABLE = ("Partial", "Replicate", "Shard")
 # These do nothing but describe the operators of an extension that is linked to libtorch, and fail without it.
 EMPTIED_MODULES = ("torchvision._autograd_registrations", "torchvision._meta_registrations")
 
@@ -62,7 +67,7 @@ class Placeholder:
     _full_name = ""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if cls.__name__ in _INSTANTIABLE:
+        if cls.__name__ in INSTANTIABLE:
             return super().__new__(cls)
         raise NotImplementedError(
             f"Rushlight does not implement {cls._full_name}; the name exists only so that libraries can be imported"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import rushlight as torch
@@ -10,19 +10,29 @@ from rushlight import Tensor
 from rushlight import distributed as dist
 
 
-def _batches(tensors: Iterable[Tensor], limit: int) -> Iterator[list[Tensor]]:
-    """Tensors of one dtype and device, which together stay within `limit` bytes unless there is only one."""
+def _take_tensors(tensors: Iterable[Tensor], size_limit: int) -> Iterator[list[Tensor]]:
+    """Tensors of one dtype and device, which together stay within `size_limit` bytes unless there is only one."""
     filling: dict[Any, tuple[list[Tensor], int]] = {}
     for tensor in tensors:
         kind = tensor.dtype, tensor.device
         batch, size = filling.get(kind) or ([], 0)
-        if batch and size + tensor.nbytes > limit:
+        if batch and size + tensor.nbytes > size_limit:
             yield batch
             batch, size = [], 0
         batch.append(tensor)
         filling[kind] = batch, size + tensor.nbytes
     for batch, _ in filling.values():
         yield batch
+
+
+def _flatten_dense_tensors(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Views of `flat`, with the shapes of `tensors`."""
+    parts = flat.split([tensor.numel() for tensor in tensors])
+    return tuple(part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True))
 
 
 # Packing saves a collective and costs two copies, which beyond this size take longer.
@@ -43,13 +53,12 @@ def _broadcast_coalesced(process_group: Any, tensors: Iterable[Tensor], buffer_s
             small.append(data)
     is_source = dist.get_rank(process_group) == src
     with torch.inference_mode():  # In which any tensor may be written.
-        for batch in _batches(small, buffer_size):
-            sizes = [data.numel() for data in batch]
-            flat = torch.cat([data.reshape(-1) for data in batch]) if is_source else batch[0].new_empty(sum(sizes))
+        for batch in _take_tensors(small, buffer_size):
+            flat = _flatten_dense_tensors(batch) if is_source else batch[0].new_empty(sum(map(Tensor.numel, batch)))
             dist.broadcast(flat, group=process_group, group_src=src)
             if not is_source:
-                for data, part in zip(batch, flat.split(sizes), strict=True):
-                    data.copy_(part.view_as(data))
+                for data, part in zip(batch, _unflatten_dense_tensors(flat, batch), strict=True):
+                    data.copy_(part)
 
 
 def _sync_module_states(

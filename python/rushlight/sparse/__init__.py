@@ -7,11 +7,15 @@ from typing import Any
 
 import rushlight as torch
 from rushlight import Tensor
+from rushlight._lazy import lazy_exports
 from rushlight.sparse import _entries, _operators
 from rushlight.sparse._entries import Entries
 from rushlight.sparse._tensor import SparseTensor, is_recorded, tracked_entries, tracked_pack
 
 __all__ = ["addmm", "log_softmax", "mm", "softmax", "sum"]
+
+LEGACY_TYPES = [f"{name}Tensor" for name in "BFloat16 Byte Char Double Float Half Int Long Short".split()]
+lazy_exports(globals(), {"_legacy": LEGACY_TYPES})
 
 
 def _entries_of(tensor: Tensor, function: str) -> Entries:

@@ -1,13 +1,30 @@
-"""The older names of the sparse products, which differ in the layout of their results."""
+"""Older names: the classes that make sparse tensors, and the products, which differ in their results' layout."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import rushlight as torch
 from rushlight import Tensor
-from rushlight.sparse import mm
+from rushlight._legacy_types import define, tensortype
+from rushlight.sparse import LEGACY_TYPES, mm
 from rushlight.sparse._operators import scaled_sum
 
+
+class _SparseType(tensortype):
+    """Called with indices, values and perhaps a size, or with sizes alone for a tensor of zeros."""
+
+    is_sparse = True
+    layout = torch.sparse_coo
+
+    def __call__(cls, *args: Any, device: Any = None, **named: Any) -> Tensor:
+        if not args or not isinstance(args[0], Tensor):
+            size = args[0] if args and isinstance(args[0], torch.Size) else args or (0,)
+            args = torch.empty(len(size), 0, dtype=torch.int64), torch.empty(0), size
+        return torch.sparse_coo_tensor(*args, dtype=cls.dtype, device=device, **named)
+
+
+globals().update({name: define(name, "rushlight.sparse", _SparseType) for name in LEGACY_TYPES})
 spmm = dsmm = mm
 
 

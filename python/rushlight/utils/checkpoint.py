@@ -28,13 +28,16 @@ def noop_context_fn() -> _Contexts:
 
 
 def get_device_states(*args: Any) -> tuple[list[int], list[torch.Tensor]]:
-    """The accelerators that the arguments are on, and their generators' states. There are none."""
-    return [], []
+    """The GPUs that the arguments are on, and their generators' states."""
+    from rushlight.utils._pytree import tree_leaves
+
+    gpus = sorted({leaf.get_device() for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor) and leaf.is_cuda})
+    return gpus, [torch.cuda.get_rng_state(gpu) for gpu in gpus]
 
 
 def set_device_states(devices: list[int], states: list[torch.Tensor], *, device_type: str | None = None) -> None:
-    if devices:
-        raise RuntimeError(f"there are no accelerators, so the states of {devices} cannot be set")
+    for gpu, state in zip(devices, states, strict=True):
+        torch.cuda.set_rng_state(state, gpu)
 
 
 def checkpoint(

@@ -12,7 +12,7 @@ _FAMILIES = {
     "_activation": """alpha_dropout celu dropout dropout1d dropout2d dropout3d elu feature_alpha_dropout glu
         gumbel_softmax hardsigmoid hardswish hardtanh leaky_relu log_softmax mish relu relu6 rrelu selu sigmoid silu
         softmax softmin softsign tanh tanhshrink threshold""",
-    "_attention": "multi_head_attention_forward",
+    "_attention": "_in_projection _in_projection_packed multi_head_attention_forward",
     "_ctc": "ctc_loss",
     "_embedding": "embedding embedding_bag",
     "_grouped": "grouped_mm",
@@ -40,7 +40,7 @@ _BORROWED = """Tensor handle_torch_function has_torch_function has_torch_functio
     has_torch_function_variadic""".split()
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 
-__all__ = [*_FAMILY_OF, *_OPERATORS, *_NN_OPERATORS]
+__all__ = [*(name for name in _FAMILY_OF if name[0] != "_"), *_OPERATORS, *_NN_OPERATORS]
 
 
 def __getattr__(name: str) -> Any:

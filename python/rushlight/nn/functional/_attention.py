@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import rushlight as torch
@@ -36,6 +37,32 @@ def _merged_mask(attn_mask: Tensor | None, key_padding_mask: Tensor | None, q: T
         padding = _additive(key_padding_mask, "key_padding_mask", q.dtype).reshape(batch, 1, 1, keys)
         mask = padding if mask is None else mask + padding
     return mask
+
+
+def _thirds(packed: Tensor | None, dim: int = 0) -> tuple[Any, Any, Any]:
+    if packed is None:
+        return None, None, None
+    for_queries, for_keys, for_values = packed.chunk(3, dim)
+    return for_queries, for_keys, for_values
+
+
+def _in_projection(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    w_q: Tensor,
+    w_k: Tensor,
+    w_v: Tensor,
+    b_q: Tensor | None = None,
+    b_k: Tensor | None = None,
+    b_v: Tensor | None = None,
+) -> Sequence[Tensor]:
+    return _nn.linear(q, w_q, b_q), _nn.linear(k, w_k, b_k), _nn.linear(v, w_v, b_v)
+
+
+def _in_projection_packed(q: Tensor, k: Tensor, v: Tensor, w: Tensor, b: Tensor | None = None) -> Sequence[Tensor]:
+    """Projects the queries, keys and values by the thirds of one layer."""
+    return _thirds(_nn.linear(q, w, b), -1) if q is k is v else _in_projection(q, k, v, *_thirds(w), *_thirds(b))
 
 
 def multi_head_attention_forward(
@@ -84,13 +111,11 @@ def multi_head_attention_forward(
     if not batched and key_padding_mask is not None:
         key_padding_mask = key_padding_mask.unsqueeze(0)
 
-    separate: Any = q_proj_weight, k_proj_weight, v_proj_weight
-    if in_proj_weight is not None and not use_separate_proj_weight and query is key is value:
-        q, k, v = _nn.linear(query, in_proj_weight, in_proj_bias).chunk(3, -1)
+    if in_proj_weight is not None and not use_separate_proj_weight:
+        q, k, v = _in_projection_packed(query, key, value, in_proj_weight, in_proj_bias)
     else:
-        weights = separate if in_proj_weight is None or use_separate_proj_weight else in_proj_weight.chunk(3)
-        biases = (None,) * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
-        q, k, v = (_nn.linear(*operands) for operands in zip((query, key, value), weights, biases, strict=True))
+        weights: Any = q_proj_weight, k_proj_weight, v_proj_weight
+        q, k, v = _in_projection(query, key, value, *weights, *_thirds(in_proj_bias))
 
     def split_heads(x: Tensor) -> Tensor:
         return (x if x.dim() == 3 else x.unsqueeze(1)).unflatten(2, (num_heads, width // num_heads)).permute(1, 2, 0, 3)

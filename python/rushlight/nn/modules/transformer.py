@@ -12,7 +12,7 @@ from rushlight.nn.modules.activation import GELU, MultiheadAttention, ReLU
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.dropout import Dropout
 from rushlight.nn.modules.linear import Linear
-from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.module import Module, _has_any_global_hook
 from rushlight.nn.modules.normalization import LayerNorm
 
 TYPE_CHECKING = False
@@ -38,6 +38,10 @@ def _is_causal(mask: Tensor | None, hint: bool | None) -> bool:
     if hint is not None or mask is None or mask.dim() != 2 or mask.is_meta or torch.jit.is_tracing():
         return bool(hint)
     return torch.equal(mask, Transformer.generate_square_subsequent_mask(mask.size(0), mask.device).to(mask.dtype))
+
+
+def _padded(tokens: Tensor, is_kept: Tensor) -> Tensor:
+    return tokens.new_zeros(*is_kept.shape, tokens.size(1)).index_put_((is_kept,), tokens)
 
 
 class _TransformerLayer(Module):
@@ -114,6 +118,18 @@ class TransformerEncoderLayer(_TransformerLayer):
         x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
         return self._residual(x, self.norm2, self._ff_block)
 
+    def _attend_unpadded(self, tokens: Tensor, is_kept: Tensor) -> Tensor:
+        attention = self.self_attn
+        projected = F.linear(tokens, attention.in_proj_weight, attention.in_proj_bias)
+        heads = _padded(projected, is_kept).unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(*heads, is_kept[:, None, None])
+        return attention.out_proj(mixed.transpose(1, 2)[is_kept].flatten(1))
+
+    def _forward_unpadded(self, tokens: Tensor, is_kept: Tensor) -> Tensor:
+        """Evaluates the rows of a batch that the mask `is_kept` selects. Only attention needs them in their places."""
+        x = self._residual(tokens, self.norm1, self._attend_unpadded, is_kept)
+        return self._residual(x, self.norm2, self._ff_block)
+
 
 class TransformerDecoderLayer(_TransformerLayer):
     """Self-attention, attention to the encoder's output, and a feed-forward block."""
@@ -157,6 +173,18 @@ def _is_standard(layer: Module) -> bool:
     return bool(attention.batch_first and attention._qkv_same_embed_dim and layer.norm1.eps == layer.norm2.eps)
 
 
+def _can_skip_padding(layer: Module) -> bool:
+    """Whether nothing could tell: no subclass or hook would see a part's input, and no part trains."""
+    if type(layer) is not TransformerEncoderLayer or type(layer.self_attn) is not MultiheadAttention:
+        return False
+    if layer.self_attn.bias_k is not None or layer.self_attn.add_zero_attn or not _is_standard(layer):
+        return False
+    return not _has_any_global_hook() and not any(
+        part.training or part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part)
+        for part in layer.modules()
+    )
+
+
 class TransformerEncoder(Module):
     """A stack of copies of one layer.
 
@@ -183,6 +211,18 @@ class TransformerEncoder(Module):
             return False
         return not (torch.is_grad_enabled() and any(x.requires_grad for x in [src, *self.layers[0].parameters()]))
 
+    def _skips_padding(self, dropped: Tensor) -> bool:
+        if not dropped.is_cpu or torch.jit.is_tracing():
+            return False  # The number of tokens would have to be read, and would then be fixed.
+        return all(map(_can_skip_padding, self.layers)) and bool(dropped.any())
+
+    def _forward_unpadded(self, src: Tensor, is_kept: Tensor) -> Tensor:
+        tokens = src[is_kept]
+        for layer in self.layers:
+            tokens = layer._forward_unpadded(tokens, is_kept)
+        src = _padded(tokens, is_kept)
+        return src if self.norm is None else self.norm(src)
+
     def forward(
         self,
         src: Tensor,
@@ -199,6 +239,8 @@ class TransformerEncoder(Module):
                 dropped = dropped & (dropped == padding).all()
             else:
                 src_key_padding_mask = dropped
+            if not torch.jit.is_scripting() and not is_causal and self._skips_padding(dropped):
+                return self._forward_unpadded(src, ~dropped)
         for layer in self.layers:
             src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=is_causal)
         if dropped is not None:
