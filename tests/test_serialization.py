@@ -241,6 +241,8 @@ def test_a_changed_byte_is_reported_or_harmless():
         (b"\xef\xbb\xbf<html>", "web page"),
         (b'{"error": "Entry not found"}', "JSON"),
         (b"GGUF\3\0\0\0", "GGUF"),
+        (b"\xfd7zXZ\0", "compressed with xz"),
+        (bytes(600), "never finished"),
     ],
 )
 def test_a_file_of_another_kind_is_named(content, cause):

@@ -48,6 +48,14 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
     def __repr__(self) -> str:
         return "Parameter containing:\n" + super().__repr__()
 
+    def __setstate__(self, state: Any) -> None:
+        """Before PyTorch 0.4, a parameter was pickled as its data, gradient, hooks, `requires_grad` and `volatile`."""
+        if isinstance(state, tuple) and len(state) == 5:
+            self.requires_grad = False
+            self.data, self.requires_grad = state[0], state[3]
+        else:
+            torch._utils._set_obj_state(self, state)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         from collections import OrderedDict
 

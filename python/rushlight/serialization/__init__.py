@@ -102,10 +102,15 @@ def _load(file: IO[bytes], reader: Reader, placement: Placement, mapped_path: st
         return _archive.read(file, reader, placement, mapped_path)
     if start.startswith(_SAVED_MODEL):
         return torch.jit.load(file, placement.map_location)  # It runs no code, so `weights_only` allows it.
-    if not _legacy.starts(start):
+    is_tar = start[257:262] == b"ustar"
+    if not is_tar and not _legacy.starts(start):
         raise _files.wrong_format(file, start)
     if mapped_path is not None:
         raise RuntimeError(f"mmap can only be used with files saved in the zip format, and {mapped_path} is older")
+    if is_tar:
+        from rushlight.serialization import _tar
+
+        return _tar.read(file, reader, placement)
     return _legacy.read(file, reader, placement)
 
 

@@ -15,6 +15,20 @@ from typing import IO
 import rushlight as torch
 
 _CHUNK_BYTES = 1 << 18  # Small enough to stay in cache while it is copied and its checksum is taken.
+_OTHER_FORMATS = {
+    b"version https://git-lfs": "is a Git LFS pointer; fetch the real file with `git lfs pull`",
+    b"<": "is a web page, probably the error page of a failed download",
+    b"{": "is JSON, probably a configuration or the error message of a failed download",
+    b"GGUF": "is a GGUF file; transformers reads those, with `gguf_file=`",
+    b"\x89HDF": "is an HDF5 file, as Keras writes",
+    b"\x93NUMPY": "is a NumPy array; read it with numpy.load",
+    b"\x1f\x8b": "is compressed with gzip; decompress it first",
+    b"BZh": "is compressed with bzip2; decompress it first",
+    b"\xfd7zXZ": "is compressed with xz; decompress it first",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd; decompress it first",
+    b"\x80": "looks like a plain pickle; read it with pickle.load if you trust it",
+    bytes(16): "starts with zeros, as a download or a copy that never finished does",
+}
 
 
 class BadCheckpointError(pickle.UnpicklingError, RuntimeError):
@@ -32,7 +46,7 @@ def _name(file: IO[bytes]) -> str:
 
 def peek(file: IO[bytes]) -> bytes:
     position = file.tell()
-    start = file.read(64)
+    start = file.read(512)
     if not isinstance(start, bytes):
         raise TypeError(f"{_name(file)} is open as text; open it with mode 'rb'")
     file.seek(position)
@@ -47,26 +61,11 @@ def wrong_format(file: IO[bytes], start: bytes) -> Exception:
     if not start:
         return EOFError(f"Ran out of input: {_name(file)} is empty, or is positioned at its end")
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if text.startswith(b"version https://git-lfs"):
-        kind = "is a Git LFS pointer; fetch the real file with `git lfs pull`"
-    elif text.startswith(b"<"):
-        kind = "is a web page, probably the error page of a failed download"
-    elif is_safetensors(start):
+    if is_safetensors(start):
         kind = "is a safetensors file; read it with safetensors.torch.load_file"
-    elif text.startswith(b"{"):
-        kind = "is JSON, probably a configuration or the error message of a failed download"
-    elif start.startswith(b"GGUF"):
-        kind = "is a GGUF file; transformers reads those, with `gguf_file=`"
-    elif start.startswith(b"\x89HDF"):
-        kind = "is an HDF5 file, as Keras writes"
-    elif start.startswith(b"\x93NUMPY"):
-        kind = "is a NumPy array; read it with numpy.load"
-    elif start.startswith(b"\x1f\x8b"):
-        kind = "is compressed with gzip; decompress it first"
-    elif start.startswith(b"\x80"):
-        kind = "looks like a plain pickle; read it with pickle.load if you trust it"
     else:
-        kind = f"starts with {start[:16]!r}"
+        kinds = (kind for signature, kind in _OTHER_FORMATS.items() if text.startswith(signature))
+        kind = next(kinds, f"starts with {start[:16]!r}")
     return BadCheckpointError(f"{_name(file)} is not a checkpoint written by torch.save: it {kind}")
 
 

@@ -23,7 +23,7 @@ _COUNT = struct.Struct("<q")
 
 
 def starts(start: bytes) -> bool:
-    return _MAGIC.to_bytes(10, "little") in start or str(_MAGIC).encode() in start
+    return _MAGIC.to_bytes(10, "little") in start[:64] or str(_MAGIC).encode() in start[:64]
 
 
 def write(obj: object, file: IO[bytes], writer: Writer) -> None:

@@ -56,16 +56,13 @@ def _with_storages(base: Any) -> Any:
 
 
 @functools.cache
-def _with_storages_and_our_names(base: Any) -> Any:
+def _with_our_names(base: Any) -> Any:
     class Unpickler(base):
         def find_class(self, module: str, name: str) -> Any:
             return super().find_class(to_rushlight(module), name)
 
         def persistent_load(self, reference: Any) -> Any:
-            if reference[0] == "module":  # The legacy format stores a module's class beside its source.
-                return reference[1]
-            record = _parse(reference)
-            return TypedStorage(wrap_storage=self.fetch(record), dtype=record.dtype)
+            return self.resolve(reference)
 
     return Unpickler
 
@@ -112,27 +109,42 @@ class Reader:
         """Calls `fetch` once for each storage."""
         storages: dict[str, UntypedStorage] = {}
 
-        def fetch_once(record: StorageRecord) -> UntypedStorage:
+        def resolve(reference: Any) -> Any:
+            if reference[0] == "module":  # The legacy format stores a module's class beside its source.
+                return reference[1]
+            record, view = _parse(reference)
             if record.key not in storages:
                 storages[record.key] = fetch(record)
-            return storages[record.key]
+            whole = TypedStorage(wrap_storage=storages[record.key], dtype=record.dtype)
+            return whole if view is None else storage_view(whole, *view[1:])
 
+        return self.unpickle(stream, resolve)
+
+    def unpickle(self, stream: IO[bytes], resolve: Callable[[Any], Any]) -> Any:
+        """`resolve` gives what the pickle only refers to."""
         base = WeightsOnlyUnpickler if self.pickle_module is None else self.pickle_module.Unpickler
-        unpickler = _with_storages_and_our_names(base)(stream, **self.options)
-        unpickler.fetch = fetch_once
+        unpickler = _with_our_names(base)(stream, **self.options)
+        unpickler.resolve = resolve
         return unpickler.load()
 
 
-def _parse(reference: Any) -> StorageRecord:
+def storage_view(whole: TypedStorage, offset: int, count: int) -> TypedStorage:
+    """Until PyTorch 0.4, a storage could be a part of another."""
+    if not 0 <= offset <= offset + count <= len(whole):
+        raise pickle.UnpicklingError(f"the checkpoint takes {count} elements at {offset} of a storage of {len(whole)}")
+    size = whole.dtype.itemsize
+    return TypedStorage(wrap_storage=whole.untyped()._slice(offset * size, count * size), dtype=whole.dtype)
+
+
+def _parse(reference: Any) -> tuple[StorageRecord, Any]:
+    """Also gives None, or the (key, offset, count) of a view."""
     match reference:
-        case ("storage", type() as kind, str(key), str(location), int(count), *tail) if count >= 0 and tail in (
-            [],
-            [None],
-        ):
+        case ("storage", type() as kind, str(key), str(location), int(count), *tail) if count >= 0 and len(tail) < 2:
+            view = tail[0] if tail else None
             if kind is UntypedStorage:
-                return StorageRecord(key, torch.uint8, count, location)
+                return StorageRecord(key, torch.uint8, count, location), view
             if kind in LEGACY_CLASSES.values():
-                return StorageRecord(key, kind.dtype, count, location)  # type: ignore[attr-defined]
+                return StorageRecord(key, kind.dtype, count, location), view  # type: ignore[attr-defined]
     raise pickle.UnpicklingError(
         f"the checkpoint refers to a storage as {reprlib.repr(reference):.200}, which is not understood"
     )
