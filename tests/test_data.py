@@ -179,3 +179,13 @@ def test_spawned_workers_receive_the_dataset():
 def test_conflicting_options_are_refused(options):
     with pytest.raises(ValueError):
         DataLoader([1], **options)
+
+
+def test_a_loader_that_never_ends_can_stop_its_own_workers():
+    iterator = iter(torch.utils.data.DataLoader(range(100), num_workers=1))
+    (worker,) = iterator._workers
+    assert worker.is_alive()
+    worker.terminate()
+    with pytest.raises(RuntimeError, match="SIGTERM"):
+        list(iterator)
+    assert not worker.is_alive()

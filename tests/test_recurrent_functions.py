@@ -36,3 +36,11 @@ def test_a_cell_function_gives_its_cells_results(name, cell):
     cell, x = cell(3, 4), torch.randn(2, 3)
     state = cell(x)
     torch.testing.assert_close(getattr(torch, f"{name}_cell")(x, state, *cell.parameters()), cell(x, state))
+
+
+def test_a_subclass_can_check_and_reorder_its_hidden_state():
+    layer, x, hidden = torch.nn.LSTM(4, 3, batch_first=True), torch.ones(2, 5, 4), torch.randn(1, 2, 3)
+    layer.check_forward_args(x, (hidden, hidden), None)
+    with pytest.raises(RuntimeError, match=r"Expected hidden size \(1, 5, 3\)"):
+        layer.check_forward_args(x.transpose(0, 1), (hidden, hidden), None)
+    assert torch.equal(layer.permute_hidden((hidden, hidden), torch.tensor([1, 0]))[1], hidden.flip(1))

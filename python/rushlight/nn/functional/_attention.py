@@ -114,7 +114,7 @@ def multi_head_attention_forward(
     if in_proj_weight is not None and not use_separate_proj_weight:
         q, k, v = _in_projection_packed(query, key, value, in_proj_weight, in_proj_bias)
     else:
-        weights: Any = q_proj_weight, k_proj_weight, v_proj_weight
+        weights: tuple[Any, Any, Any] = q_proj_weight, k_proj_weight, v_proj_weight
         q, k, v = _in_projection(query, key, value, *weights, *_thirds(in_proj_bias))
 
     def split_heads(x: Tensor) -> Tensor:

@@ -208,6 +208,13 @@ class RNNBase(Module):
         widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
         return _initial_state(self, input, hx, [(len(self._all_weights), *batch, width) for width in widths])
 
+    # A subclass whose `forward` began as a copy of PyTorch's calls these two.
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        self._initial(input, hidden, input.size(1 - self.batch_first) if batch_sizes is None else int(batch_sizes[0]))
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        return _reordered(hx, permutation) if self.mode == "LSTM" else _reordered((hx,), permutation)[0]
+
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         output: Any
         if isinstance(input, PackedSequence):

@@ -187,9 +187,9 @@ class SummaryWriter:
 
     def _skip(self, *args: object, **kwargs: object) -> None:
         """Warns and logs nothing, since a missing picture should not end a run."""
-        warnings.warn("Rushlight logs no graphs, embeddings, meshes or videos for TensorBoard", stacklevel=2)
+        warnings.warn("Rushlight logs no graphs, embeddings, meshes, videos or layouts for TensorBoard", stacklevel=2)
 
-    add_embedding = add_graph = add_mesh = add_video = _skip
+    add_custom_scalars = add_embedding = add_graph = add_mesh = add_video = _skip
 
     def flush(self) -> None:
         for writer in self.all_writers.values():

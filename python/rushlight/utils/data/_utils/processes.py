@@ -117,6 +117,13 @@ class Worker:
         with theirs:
             self.process.start()
 
+    # Loaders that never end, such as YOLO's, stop their iterator's `_workers` themselves, as processes.
+    def is_alive(self) -> bool:
+        return bool(self.process.is_alive())
+
+    def terminate(self) -> None:
+        self.process.terminate()
+
     def send(self, command: str, keys: Any = None) -> None:
         with contextlib.suppress(ConnectionError):  # A death is reported when the answer is awaited.
             _send(self.connection, (command, keys))
