@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import gc
+import inspect
 import pickle
 import queue
 import random
@@ -13,6 +14,7 @@ import pytest
 
 import rushlight as torch
 import rushlight.nn.functional as F
+from isolation import SPARE_MEMORY, assert_all_pass
 from rushlight import nn
 from rushlight.compiler import explain
 from rushlight.testing import assert_close
@@ -258,16 +260,44 @@ def test_numpy_sees_and_changes_values_between_operators():
     assert (result.tolist(), total) == ([8] * 8, 24)
 
 
-def test_a_result_that_cannot_be_allocated_cannot_be_read():
-    x, kept = torch.ones(1), []
+def test_a_plan_that_runs_out_of_memory_empties_its_new_results_only():
+    def run_out():
+        x, weight, kept = torch.ones(1), torch.ones(200), []
 
-    def greedy():
-        kept.append(x + 1)
-        kept.append(x.expand(1 << 58) + 1)
+        def greedy():
+            large = (x.expand(SPARE_MEMORY // 6) + 1).softmax(0)  # One such tensor fits, and two do not.
+            kept.append(large[:200] * 2)
+            weight.copy_(kept[0])
 
-    with pytest.raises(torch.OutOfMemoryError):
-        torch.compile(greedy)()
-    assert [value.tolist() for value in kept] == [[2]]
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.compile(greedy)()
+        assert weight.tolist() == [1] * 200
+        with pytest.raises(RuntimeError):
+            kept[0].tolist()
+
+    assert_all_pass([("out of memory", run_out)])
+
+
+def test_a_waiting_operator_keeps_the_default_dtype_of_its_call():
+    def thirds(counts):
+        torch.set_default_dtype(torch.float64)
+        try:
+            return counts / 3
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    check(thirds, torch.arange(100))
+
+
+def test_a_weight_that_was_packed_while_another_thread_wrote_it_is_packed_again():
+    weight, x = torch.zeros(1500, 1500), torch.ones(8, 1500)
+    product, source = torch.compile(lambda: x @ weight), torch.ones(1500, 1500).t()
+    product()
+    writer = threading.Thread(target=weight.copy_, args=[source])
+    writer.start()  # It gives up the GIL when it starts copying.
+    product()
+    writer.join()
+    assert product().unique().tolist() == [1500]
 
 
 def test_another_thread_can_use_pending_tensors():
@@ -326,6 +356,7 @@ def test_a_compiled_module_stands_for_the_original():
     compiled = torch.compile(model, mode="max-autotune", fullgraph=True)
     assert compiled._orig_mod is model
     assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
+    assert inspect.signature(compiled.forward) == inspect.signature(model.forward)
     compiled.label = "kept"
     assert (compiled.in_features, model.label, compiled.eval().training, model.training) == (2, "kept", False, False)
     x = torch.randn(4, 2)
@@ -350,6 +381,17 @@ def test_decorated_methods_and_modules_compiled_in_place():
     model.compile()
     assert (model.twice.__name__, model.twice.__doc__) == ("twice", "Doubles.")
     assert torch._C._describe_plans(lambda: model(torch.ones(9), by=3)).startswith("add + mul")
+
+
+def test_another_compilers_settings_are_accepted():
+    import rushlight._dynamo.config
+    import rushlight._inductor.config
+
+    dynamo, inductor = rushlight._dynamo.config, rushlight._inductor.config
+    inductor.coordinate_descent_tuning = inductor.triton.unique_kernel_names = True
+    with dynamo.patch(cache_size_limit=2 * dynamo.cache_size_limit), inductor.patch("triton.cudagraphs", True):
+        assert (dynamo.cache_size_limit, inductor.triton.cudagraphs) == (16, True)
+    assert (dynamo.cache_size_limit, inductor.triton.cudagraphs, dynamo.suppress_errors) == (8, False, False)
 
 
 def random_program(seed, size):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import SimpleNamespace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from types import ModuleType
 from typing import Any, TypeVar
 
 from rushlight import _C
@@ -21,11 +22,32 @@ __all__ = [
     "is_dynamo_compiling",
     "is_exporting",
     "list_backends",
+    "nested_compile_region",
     "reset",
     "set_stance",
 ]
 
-config = SimpleNamespace()  # Programs assign to it.
+
+class _Settings(ModuleType):
+    """Takes any setting. One that was never assigned is off."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return False
+
+    @contextmanager
+    def patch(self, changes: str | Mapping[str, Any] | None = None, value: Any = None, **named: Any) -> Iterator[None]:
+        with ExitStack() as undoing:
+            for path, new in {**({changes: value} if isinstance(changes, str) else changes or {}), **named}.items():
+                *groups, name = path.split(".")
+                group = reduce(getattr, groups, self)
+                undoing.callback(setattr, group, name, getattr(group, name))
+                setattr(group, name, new)
+            yield
+
+
+config = _Settings("config")
 
 _Function = TypeVar("_Function")
 
@@ -36,6 +58,10 @@ def allow_in_graph(fn: _Function) -> _Function:
 
 def assume_constant_result(fn: _Function) -> _Function:
     return fn
+
+
+def nested_compile_region(fn: Callable[..., Any] | None = None, **hints: object) -> Any:
+    return nested_compile_region if fn is None else fn
 
 
 def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:

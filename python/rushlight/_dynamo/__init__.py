@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
-
+from rushlight._dynamo import config
 from rushlight._lazy import lazy_exports
-from rushlight.compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
+from rushlight.compiler import allow_in_graph, assume_constant_result, disable, is_compiling, list_backends, reset
 
 __all__ = [
     "allow_in_graph",
@@ -14,13 +13,13 @@ __all__ = [
     "disable",
     "graph_break",
     "is_compiling",
+    "list_backends",
     "mark_dynamic",
+    "mark_static",
     "mark_static_address",
     "maybe_mark_dynamic",
     "reset",
 ]
-
-config = SimpleNamespace()  # Programs assign to it.
 
 
 def graph_break(msg: str = "") -> None:
@@ -28,6 +27,10 @@ def graph_break(msg: str = "") -> None:
 
 
 def mark_dynamic(t: object, index: object, **bounds: object) -> None:
+    pass
+
+
+def mark_static(t: object, index: object = None) -> None:
     pass
 
 

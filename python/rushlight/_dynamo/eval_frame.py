@@ -15,6 +15,16 @@ __all__ = ["OptimizedModule", "compile"]
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
+class _Forward(functools.partial[Any]):
+    """A method would cost more than an operator. Trainers read its signature to choose what to pass."""
+
+    __name__ = "forward"
+
+    @property
+    def __wrapped__(self) -> Any:
+        return self.args[0].forward
+
+
 class OptimizedModule(Module):
     """A compiled module. It has the attributes of the original, which is its one child, `_orig_mod`."""
 
@@ -41,7 +51,7 @@ class OptimizedModule(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value) if self._is_own(name) else setattr(self._orig_mod, name, value)
         if name == "_orig_mod":
-            self.forward = functools.partial(_C._call_deferred, value)  # A method would cost more than an operator.
+            self.forward = _Forward(_C._call_deferred, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name) if self._is_own(name) else delattr(self._orig_mod, name)

@@ -1,5 +1,9 @@
-"""None of these settings has an effect."""
+"""Inductor's settings, which change nothing here."""
 
-from types import SimpleNamespace
+import sys
 
-cpp, cuda, trace, triton = (SimpleNamespace() for _ in range(4))
+from rushlight.compiler import _Settings
+
+sys.modules[__name__].__class__ = _Settings
+
+aot_inductor, cpp, cuda, trace, triton = map(_Settings, ["aot_inductor", "cpp", "cuda", "trace", "triton"])

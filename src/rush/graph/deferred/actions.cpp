@@ -37,6 +37,8 @@ class PlainAction : public Action {
       : executor_(context.executor),
         op_(step.op),
         fill_(step.fill),
+        common_(step.common),
+        compute_(step.compute),
         inputs_(context.tensors(step.inputs)),
         outputs_(context.tensors(step.outputs)),
         call_(step, inputs_) {}
@@ -47,13 +49,19 @@ class PlainAction : public Action {
     if (fill_ != nullptr && &executor_ == gpu_executor)
       return GpuExecutor::get().fill(*op_, fill_, arguments, outputs_);
     if (fill_ != nullptr) return fill_(arguments, outputs_.data());
-    executor_.evaluate(ElementwisePlan(*op_, arguments), arguments, outputs_[0]);
+    ElementwisePlan plan(*op_, arguments);
+    // The default dtype may have changed since the call.
+    plan.common = common_;
+    plan.compute = compute_;
+    executor_.evaluate(plan, arguments, outputs_[0]);
   }
 
  private:
   const Executor& executor_;
   const Operator* op_;
   Fill fill_;
+  DType common_;
+  DType compute_;
   TensorList inputs_;
   TensorList outputs_;
   Call call_;

@@ -16,13 +16,11 @@ constexpr int64_t kShortestRun = 8;  // The eager driver is faster on shorter on
 
 bool is_head(const Step& step) { return step.kind == Step::Kind::Product || step.kind == Step::Kind::Convolution; }
 
-bool is_elementwise(const Step& step) { return step.kind == Step::Kind::Formula || step.kind == Step::Kind::Copy; }
-
 bool can_be_member(const Step& step) {
   // Such a predicate rounds its numbers to half precision first.
   const bool rounds_operands =
       step.kind == Step::Kind::Formula && step.formula->rule == PromotionRule::Predicate && step.common != step.compute;
-  if (!is_elementwise(step) || rounds_operands) return false;
+  if (!step.is_elementwise() || rounds_operands) return false;
   return std::ranges::all_of(step.inputs, [&](const Access& input) {
     const Layout walk = walk_of(input, step.outputs[0]);
     return walk.strides.back() <= 1 && (walk.dim() == 1 || walk.sizes.back() >= kShortestRun);
@@ -106,12 +104,12 @@ class Fuser {
   bool can_join(const Step& step, const Group& own, int place) const {
     const Group& other = groups_[place];
     if (!other.is_open || std::ssize(own.members) + std::ssize(other.members) > kMostMembers) return false;
-    if (other.has_head && (own.has_head || !is_elementwise(step))) return false;
+    if (other.has_head && (own.has_head || !step.is_elementwise())) return false;
     for (const Access& input : step.inputs) {
       const int maker = maker_[input.buffer];
       if (maker < 0 || place_[maker] != place) continue;
       if (!program_.covers(input) || input.dtype != program_.steps[maker].outputs[0].dtype) return false;
-      if (is_elementwise(step) && !is_in_step(input, step.outputs[0])) return false;
+      if (step.is_elementwise() && !is_in_step(input, step.outputs[0])) return false;
     }
     return !overwrites_too_soon(own, other) && !overwrites_too_soon(other, own);
   }
@@ -125,7 +123,7 @@ class Fuser {
         const Step& reading = program_.steps[reader];
         for (const Access& input : reading.inputs) {
           if (input.buffer != replaced) continue;
-          if (!is_elementwise(reading) || !is_elementwise(writing) || !is_in_step(input, reading.outputs[0]) ||
+          if (!reading.is_elementwise() || !writing.is_elementwise() || !is_in_step(input, reading.outputs[0]) ||
               itemsize(input.dtype) != itemsize(writing.outputs[0].dtype)) {
             return true;
           }
@@ -177,7 +175,7 @@ class Lowering {
   LoweredGroup run() {
     result_.group.count = fused_.members[0].outputs[0].numel();
     for (const Step& member : fused_.members) {
-      if (is_elementwise(member)) add_member(member);
+      if (member.is_elementwise()) add_member(member);
       if (const std::optional<int64_t> length = reduced_length(member)) {
         result_.group.reduction = {*reduction_kind_of(*member.op), made_.at(member.inputs[0].buffer), *length,
                                    address(member.outputs[0])};

@@ -28,10 +28,9 @@ bool can_overwrite(Span<Step> members, const Step& writer, const Access& operand
   const Access& out = writer.outputs[0];
   if (operand.dtype != out.dtype) return false;
   for (const Step& member : members) {
-    const bool is_elementwise = member.kind == Step::Kind::Formula || member.kind == Step::Kind::Copy;
     for (const Access& input : member.inputs) {
       if (input.buffer != operand.buffer) continue;
-      if (&member > &writer || !is_elementwise || input.dtype != out.dtype) return false;
+      if (&member > &writer || !member.is_elementwise() || input.dtype != out.dtype) return false;
       if (!is_in_step(input, member.outputs[0])) return false;
     }
   }
@@ -70,7 +69,7 @@ void write_in_place(Program& program) {
     const Span<Step> members = step.members.empty() ? Span<Step>(&step, &step + 1) : Span<Step>(step.members);
     for (const Step& writer : members) {
       const bool is_stored = std::ranges::find(step.outputs, writer.outputs[0]) != step.outputs.end();
-      if ((writer.kind != Step::Kind::Formula && writer.kind != Step::Kind::Copy) || !is_stored) continue;
+      if (!writer.is_elementwise() || !is_stored) continue;
       const int target = writer.outputs[0].buffer;
       const Buffer& result = program.buffers[target];
       if (result.is_mutable || result.replaces >= 0) continue;

@@ -72,7 +72,8 @@ PackedWeight find_packed_weight(const std::vector<StorageImpl*>& sources, const 
                                 bool is_required, FunctionRef<PackedWeight()> pack) {
   Cache& cache = Cache::get();
   uint64_t writes = 0;
-  for (const StorageImpl* source : sources) writes += source->write_count();
+  // The count moves when a write begins and the version when it ends. Another thread may pack in between.
+  for (const StorageImpl* source : sources) writes += source->write_count() + source->version;
   std::unique_lock lock(cache.mutex);
   Entry& known = cache.entry_for(sources, recipe);
   known.changes_in_a_row = known.writes == writes ? 0 : std::min(known.changes_in_a_row, kMostChangesInARow) + 1;

@@ -1,7 +1,6 @@
 #include "rush/graph/deferred/plan.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "rush/core/deferred_storage.h"
 
@@ -108,8 +107,7 @@ void Plan::replay(const Recording& recording, char* temporaries) {
   }
   for (const Scalar& number : recording.numbers) {
     key.push_back(static_cast<int64_t>(number.kind()));
-    key.push_back(number.is_floating() ? std::bit_cast<int64_t>(number.real())
-                                       : static_cast<int64_t>(number.integer_bits()));
+    key.push_back(bits_of(number));
   }
   replayer_->run(key, [&] {
     for (const Stage& stage : stages_) stage.action->run(recording);

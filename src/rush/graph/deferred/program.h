@@ -64,6 +64,7 @@ struct Step {
   /// The tensor for an argument, which may be None.
   const Access& tensor(int position) const;
   IntSpan list(int position) const { return parameters[position].items; }
+  bool is_elementwise() const { return kind == Kind::Formula || kind == Kind::Copy; }
 
   Kind kind;
   bool is_inference = false;  // No gradient is involved, so its weights are likely to stay as they are.

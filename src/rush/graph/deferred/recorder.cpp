@@ -268,7 +268,7 @@ class ThreadRecorder final : public Recorder {
       recording_.device.is_cpu() ? run() : GpuExecutor::get().run_on(recording_.device, recording_.stream, run);
     } catch (const std::exception&) {
       for (const Slot& slot : recording_.slots) {
-        if (slot.is_fresh) DeferredStorage::abandon(*slot.storage);
+        if (slot.is_new) DeferredStorage::abandon(*slot.storage);
       }
       finish();
       throw;

@@ -239,14 +239,16 @@ void Recording::put_number(const Scalar& number) {
 void Recording::put_tensor(const Tensor& tensor, bool is_output) {
   if (!tensor.defined()) return put(-1);
   StorageImpl& storage = *tensor.storage();
-  const auto [entry, is_new] = slot_numbers_.try_emplace(&storage, slots.size());
-  if (is_new) {
+  const auto [entry, is_first_use] = slot_numbers_.try_emplace(&storage, slots.size());
+  if (is_first_use) {
     const bool is_fresh =
         is_output && tensor.numel() * tensor.itemsize() == storage.nbytes() && tensor.layout().is_dense();
-    slots.push_back({tensor.storage(), is_fresh});
+    const bool is_new = is_fresh && storage.write_count() == 0 && storage.deleter() == nullptr;
+    slots.push_back({.storage = tensor.storage(), .is_fresh = is_fresh, .is_new = is_new});
     DeferredStorage::enter_recording(storage);
-    // It gets memory again only if it is still wanted at the end.
-    if (is_fresh) DeferredStorage::drop_memory(storage);
+    // It gets memory again only if it is still wanted at the end. An older one keeps its own, which another thread may
+    // be reading, and which stays as it is if the plan fails.
+    if (is_new) DeferredStorage::drop_memory(storage);
     if (!is_fresh) input_bytes += storage.nbytes();
   }
   if (is_output) {

@@ -12,6 +12,7 @@ struct Slot {
   Storage storage;
   bool is_fresh = false;  // What it held before the recording is not read.
   bool is_written = false;
+  bool is_new = false;  // It is fresh, and has never held anything.
 };
 
 const Tensor& first_defined(TensorSpan outputs);

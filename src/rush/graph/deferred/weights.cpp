@@ -102,7 +102,7 @@ class LayoutChooser {
     if (step.kind == Step::Kind::Convolution) {
       use_twin(step.inputs[0]);
       relay(step.outputs[0], Layout::packed(step.outputs[0].layout.sizes, MemoryFormat::ChannelsLast));
-    } else if (step.kind == Step::Kind::Formula || step.kind == Step::Kind::Copy) {
+    } else if (step.is_elementwise()) {
       std::optional<Layout> followed;
       for (Access& input : step.inputs) {
         if (use_twin(input) && IntSpan(input.layout.sizes) == step.outputs[0].layout.sizes) followed = input.layout;
