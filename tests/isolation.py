@@ -9,6 +9,7 @@ import pytest
 
 import rushlight as torch
 
+ROUNDS = int(os.environ.get("RUSHLIGHT_FUZZ_ROUNDS", 1))  # Multiplies the number of cases that a fuzzer draws.
 SECONDS_PER_CASE = 2
 SPARE_MEMORY = 1 << 30
 

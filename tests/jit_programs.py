@@ -474,6 +474,67 @@ def instances_in_containers(n: int):
     return [len(span + spans[-1]) for span in spans], spans[0].start, spans[0].label
 
 
+@torch.jit.script
+class Tally:
+    def __init__(self, count: int):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __eq__(self, other):
+        return self.count == other.count
+
+    def __contains__(self, number: int):
+        return number < self.count
+
+    def __iadd__(self, amount: int):
+        self.count += amount
+        return self
+
+    def __enter__(self):
+        self.count += 1
+        return self.count
+
+    def __exit__(self, kind: Any, error: Any, trace: Any):
+        self.count *= 10
+
+
+@given(0, 1, 3)
+def special_methods(n: int):
+    tally, perhaps = Tally(n), Tally(n - 1) if n > 0 else None
+    facts = bool(tally), not tally, 1 if perhaps else 0, tally != Tally(1), 2 in tally, 2 not in tally
+    tally += 2
+    for i in range(3):
+        with tally as entered:
+            if i == n:
+                break
+            tally += entered
+    return facts, tally.count
+
+
+@given((x(3, 3), True), (x(3, 3), False))
+def scopes(a, narrows: bool):
+    with torch.profiler.record_function("product"), torch.autocast("cpu", torch.float16, enabled=narrows):
+        narrow = a @ a
+        with torch.autocast("cpu", enabled=False):
+            wide = a @ a
+    return narrow, wide, a @ a
+
+
+@given(x(2), x(5))
+def futures_in_a_loop(a):
+    futures: List[torch.jit.Future[Tensor]] = []
+    for i in range(len(a)):
+        futures.append(torch.jit.fork(torch.add, a, i))
+    return [torch.jit.wait(future) for future in futures], futures[-1].wait()
+
+
+@given([1.0])
+def nested_classes(items: List[float]):
+    return isinstance(items, (int, (tuple, list))), isinstance(items[0], (int, (tuple, list)))
+
+
 @given(x(2), x(2).double())
 def limits_of_a_dtype(a):
     return torch.finfo(a.dtype).eps

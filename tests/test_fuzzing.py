@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import os
 import pickle
 import pickletools
 import random
@@ -16,11 +15,9 @@ import numpy as np
 import pytest
 
 import rushlight as torch
-from isolation import assert_all_pass
+from isolation import ROUNDS, assert_all_pass
 from rushlight._schema import FunctionSchema
 from sample_calls import OPERATORS, SEED, is_tensor, leaves
-
-ROUNDS = int(os.environ.get("RUSHLIGHT_FUZZ_ROUNDS", 1))
 
 
 def mutated(choices, pieces, extras):

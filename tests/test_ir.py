@@ -13,8 +13,9 @@ import pytest
 
 import rushlight as torch
 from graph_building import NETWORK, built, function, kinds
-from isolation import assert_all_pass
+from isolation import ROUNDS, assert_all_pass
 from rushlight import _C, _ir
+from sample_calls import SEED
 
 ARITHMETIC = """\
 graph(%x : Tensor,
@@ -387,4 +388,4 @@ def parse_mutations(seed):
 
 
 def test_mutated_text_is_parsed_or_refused():
-    assert_all_pass((seed, partial(parse_mutations, seed)) for seed in range(12))
+    assert_all_pass((seed, partial(parse_mutations, seed)) for seed in range(SEED, SEED + 12 * ROUNDS))

@@ -157,6 +157,17 @@ def test_source_in_a_string_can_be_compiled():
     assert unit.shifted(torch.zeros(1), [3]).item() == 3
 
 
+def test_a_graphs_autocast_leaves_the_default_dtype_of_autocast():
+    function, calls = PROGRAMS["scopes"]
+    torch.jit.script(function)(*calls[0])
+    assert torch.get_autocast_dtype("cpu") == torch.bfloat16
+
+
+def test_the_names_that_programs_use_around_scripting_exist():
+    torch._C._jit_set_profiling_executor(False)
+    assert torch.jit.annotations.BroadcastingList2[int] == list[int]
+
+
 def test_fork_and_wait_give_the_result():
     @torch.jit.script
     def both(x):
@@ -182,6 +193,7 @@ REFUSED = {
     "a, b = x, x, x  # HERE": "too many values",
     "SEEN.append(n)  # HERE": "belongs to Python",
     "x = torch.nn.ReLU()(x)  # HERE": "cannot be created",
+    "x = torch.LongTensor([1])  # HERE": "cannot be created",
     "with open('file'):  # HERE\n    pass": "open",
     "t = ()\nwhile n > 0:  # HERE\n    t = (t, n)": "changes with every trip",
     "x = function(x, n - 1, None) if n > 0 else x  # HERE": "recursive",

@@ -40,6 +40,20 @@ def given_back(x):
     return x.t().contiguous().add_(1), y.shape[0] * x
 
 
+def force(x):
+    x = x.detach().requires_grad_()
+    with torch.enable_grad():
+        (slope,) = torch.autograd.grad(x.sin().sum(), x, create_graph=True)
+        return slope, *torch.autograd.grad(slope, [x], torch.ones_like(x), materialize_grads=True)
+
+
+def wrapped(x):
+    state = torch.autograd.Variable(torch.ones(x.size(0), 1))
+    for _ in range(20):
+        x = x + torch.Tensor([1.0])  # These take the addresses of storages that have gone.
+    return state * nn.Parameter(x.t(), requires_grad=False).size(0) + torch.autograd.Variable(x * 2)
+
+
 SIZED = {
     "view": lambda x: x.view(x.size(0) * x.size(1)),
     "shape": lambda x: x.reshape(*x.shape[:-1], 1, x.shape[-1]),
@@ -62,6 +76,9 @@ SIZED = {
     "resizing": lambda x: F.interpolate(x[None, None], size=(x.size(1), x.size(0) * 2), mode="bilinear"),
     "random": lambda x: x + torch.randn(x.shape) + F.dropout(x),
     "assignment": assigned,
+    "a gradient": force,
+    "a gradient from func": torch.func.grad(lambda x: x.sin().sum()),
+    "aliases that no operator made": wrapped,
     "a constant that is written": own_constant,
     "an argument that is given back": given_back,
 }
@@ -81,6 +98,7 @@ DECIDED = {
     "item": lambda x: x * x.max().item(),
     "tolist": lambda x: x * x.tolist()[0],
     "numpy": lambda x: torch.from_numpy(x.numpy() * 2),
+    "dlpack": lambda x: torch.from_dlpack(x) * 2,
     "a branch on a size": lambda x: x if x.size(0) > 2 else -x,
     "a loop over a size": lambda x: sum(x[i] for i in range(x.size(0))),
     "int of a size": lambda x: x[: int(x.size(0) / 2)],
@@ -93,6 +111,18 @@ def test_a_value_that_leaves_the_trace_is_warned_of_at_its_line(name):
     with pytest.warns(TracerWarning, match="might cause the trace to be incorrect") as caught:
         torch.jit.trace(DECIDED[name], torch.ones(3))
     assert {(each.filename, each.lineno) for each in caught} == {(__file__, DECIDED[name].__code__.co_firstlineno)}
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (torch.vmap(torch.sin), "cannot see how"),
+        (lambda x: (x.detach().requires_grad_().sum().backward(), x)[1], "backward"),
+    ],
+)
+def test_work_that_a_trace_cannot_follow_is_warned_of(function, message):
+    with pytest.warns(TracerWarning, match=message):
+        torch.jit.trace(function, torch.ones(3, 2), check_trace=False)
 
 
 def test_one_example_given_twice_makes_two_inputs():

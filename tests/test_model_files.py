@@ -14,9 +14,10 @@ import pytest
 
 import rushlight as torch
 from graph_building import built, module, network, run
-from isolation import assert_all_pass
+from isolation import ROUNDS, assert_all_pass
 from rushlight import _ir, cli
 from rushlight._C._graphs import checksum
+from sample_calls import SEED
 
 VERSION_1 = Path(__file__).parent / "data" / "network-v1.rush"
 X = torch.tensor([[1.0, 2.0]])
@@ -207,7 +208,89 @@ def load_mutations(seed):
 
 
 def test_a_mutated_description_with_good_checksums_is_loaded_or_refused():
-    assert_all_pass((seed, partial(load_mutations, seed)) for seed in range(15))
+    assert_all_pass((seed, partial(load_mutations, seed)) for seed in range(SEED, SEED + 15 * ROUNDS))
+
+
+class Scorer(torch.nn.Module):
+    """Its file has most kinds of record, type, value and node."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleDict({"a": torch.nn.Linear(2, 2), "b": torch.nn.BatchNorm1d(2)})
+        self.table, self.pair, self.seen = {"a": [1.5]}, (torch.float32, 1j), [X]
+
+    def forward(self, x, key: str = "a", count: int | None = 2):
+        for i in range(count or 1):
+            x = self.layers[key](x).to(self.pair[0]) if i < 9 else x.max(0).values
+            self.seen.append(x[..., i:] * self.table[key][-1])
+        return x, f"{count}"
+
+
+def load_mutated_module(data, description):
+    with contextlib.suppress(RuntimeError, AttributeError):
+        model = torch.jit.load(io.BytesIO(rewritten(data, description)))
+        model.state_dict(), model.save_to_buffer(), model(X), model.code, torch.jit.freeze(model)(X)
+
+
+def test_a_mutated_scripted_module_is_loaded_or_refused():
+    rng, data = random.Random(SEED), torch.jit.script(Scorer().eval()).save_to_buffer()
+    tokens = re.findall(rb'"[^"]*"|[%@]?[\w.:]+|\s+|.', re.sub(rb" *at\(.*\n", b"", description_of(data)))
+    assert torch.jit.load(io.BytesIO(rewritten(data, b"".join(tokens))))(X)[1] == "2"
+
+    def mutation():
+        place = rng.choice([place for place, token in enumerate(tokens) if len(token.strip()) > 1])
+        other = rng.choice([token for token in tokens if token[0] == tokens[place][0] or rng.random() < 0.01])
+        description = b"".join([*tokens[:place], other, *tokens[place + 1 :]])
+        return b"".join(tokens[place - 6 : place + 1]) + b" -> " + other, partial(
+            load_mutated_module, data, description
+        )
+
+    assert_all_pass(mutation() for _ in range(100 * ROUNDS))
+
+
+def load_described(description):
+    header = VERSION_1.read_bytes()[:8] + bytes(56)
+    return torch.jit.load(io.BytesIO(rewritten(header, description.encode() + b" " * (-len(description) % 64))))
+
+
+def nested_modules(depth, *names):
+    slots = ", ".join(f'module {name} : "M" = @{{below}}' for name in names)
+    records = (f'@{i + 1} = object "M" {{{slots.format(below=i)}}}' for i in range(depth - 1))
+    return " ".join(['@0 = object "M" {}', *records, f"model @{depth - 1}"])
+
+
+def test_a_file_past_the_limits_is_refused_quickly():
+    def check(message, description):
+        with pytest.raises(RuntimeError, match=message):
+            load_described(description)
+
+    function, no_bytes = '@0 = function "f" () graph(): return ()', f'@0 = bytes 0 {checksum(b""):016x} "cpu"'
+    descriptions = {
+        "nested at most 200": nested_modules(20_000, "a"),
+        "at most 1048576 modules": nested_modules(100, "a", "b"),
+        "at most 1024 methods": function + ' @1 = object "M" {' + "method f = @0," * 2000,
+        "two slots named": '@0 = object "M" {attribute a : int = 1, attribute a : int = 2}',
+        "must be an object": '@0 = object "M" {module a : int = 1}',
+        "must be a tensor": '@0 = object "M" {parameter a : int = 1}',
+        "cannot share": no_bytes + ' file "a" @0 file "b" @0',
+        "past the end": f"@0 = bytes {2**62}",
+        "64": f"{no_bytes} @1 = tensor @0 float32 {[0] * 65} {[1] * 65} 0",
+        "more than 200 deep": "@0 = object 'M' {attribute a : Any = " + "[" * 100_000,
+    }
+    assert_all_pass((message, partial(check, message, text)) for message, text in descriptions.items())
+    assert len(list(load_described(nested_modules(200, "a")).modules())) == 200
+
+
+def test_a_wide_model_loads_and_runs_in_linear_time():
+    def check(count=12_000):  # Comparing each key with all the others would run past the limit on time.
+        slots = "".join(f"attribute a{i:05} : int = {i}," for i in range(count))
+        keys = "".join(f"complex(0., {i}.): 0," for i in range(count))
+        reads = "".join(f'%{i} : int = prim::GetAttr[name="a{i:05}"](%self) ' for i in range(count))
+        function = f'function "forward" () graph(%self : "M"): {reads} return (%{count - 2})'
+        model = f'object "M" {{{slots} attribute table : Any = dict({keys}), method forward = @0}}'
+        assert load_described(f"@0 = {function} @1 = {model} model @1")() == count - 2
+
+    assert_all_pass([("wide", check)])
 
 
 def test_show_prints_the_sizes_and_the_whole_graph(capsys):

@@ -77,7 +77,7 @@ lazy_exports(
     vars(_C),
     {
         "rushlight._ir": [
-            *"Block Graph Node Type Use Value parse_ir _create_function_from_graph _jit_pass_*".split(),
+            *"Block Graph Node Type Use Value parse_ir _create_function_from_graph _jit_*".split(),
             *(f"{kind}Type" for kind in _TYPE_KINDS.split()),
         ],
         "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],

@@ -180,7 +180,6 @@ void bind_object(nb::module_& module) {
       .def("has", [](Object& self, std::string_view name) { return self.find(name) != nullptr; })
       .def("get", [](Object& self, std::string_view name) { return from_datum(self.at(name).value); })
       .def("set", set_slot, nb::arg("name"), nb::arg("value").none())
-      .def("remove", &Object::remove)
       .def("add_method",
            [](Object& self, const std::string& name, Function& function) { self.add_method(name, Ref(&function)); })
       .def("methods", methods_of);
@@ -248,6 +247,7 @@ void bind_graphs(nb::module_ module) {
   bind_object(module);
   bind_passes(module);
   module.def("type_of", type_of_object, nb::arg("value").none());
+  module.def("storage_users", [](const Tensor& tensor) { return tensor.storage()->use_count(); });
   module.def("write_model", write_model);
   module.def("read_model", read_model, nb::arg("source"), nb::arg("is_path"), nb::arg("device").none(),
              nb::arg("mmap"));

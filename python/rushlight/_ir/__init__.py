@@ -22,6 +22,7 @@ from rushlight._C._graphs import (  # noqa: E402, F401
     parse_type,
     pool_constants,
     schemas,
+    storage_users,
     type_of,
     unify,
 )
@@ -38,6 +39,15 @@ _jit_pass_dce = eliminate_dead_code
 _jit_pass_fold_frozen_conv_bn = _jit_pass_fold_frozen_linear_bn = fold_batch_norms
 _jit_pass_inline = inline_calls
 _jit_pass_lint = Graph.lint
+
+
+def _ignore_switch(state: bool) -> bool:
+    """For the switches of TorchScript's executors and fusers, which programs set as they start."""
+    return False
+
+
+_jit_override_can_fuse_on_cpu = _jit_override_can_fuse_on_gpu = _jit_set_nvfuser_enabled = _ignore_switch
+_jit_set_profiling_executor = _jit_set_profiling_mode = _jit_set_texpr_fuser_enabled = _ignore_switch
 
 
 def _create_function_from_graph(qualname: str, graph: Graph) -> object:

@@ -118,7 +118,7 @@ class Recording:
             return [None] * len(inputs)
         roots, weights = zip(*pairs, strict=True)
         with only_levels(tuple(level for level in state.levels if level not in self._levels)):
-            return list(_C._run_backward(roots, weights, tuple(inputs), retains or records, records, False))
+            return list(torch.autograd.grad(roots, inputs, weights, retains or records, records, allow_unused=True))
 
     def _should_record(self, seeds: list[Tensor]) -> bool:
         return _records() and (self._is_followed or any(seed.requires_grad for seed in seeds))

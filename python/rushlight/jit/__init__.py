@@ -3,11 +3,10 @@
 Libraries import this and mark their functions with it, so the compiler and the tracer load on first use.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: that name would hide the submodule.
 import builtins
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from typing import Any, Final, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -34,6 +33,7 @@ __all__ = [
     "isinstance",
     "script_if_tracing",
     "script_method",
+    "strict_fusion",
     "unused",
     "wait",
 ]
@@ -114,14 +114,10 @@ def _unchanged(definition: _Value) -> _Value:
     return definition
 
 
-class Future:
+class Future(NamedTuple):
     """The result of `fork`, which has run its function by the time it returns."""
 
-    def __init__(self, result: Any) -> None:
-        self.result = result
-
-    def __class_getitem__(cls, item: object) -> type:
-        return cls
+    result: Any
 
     def wait(self) -> Any:
         return self.result
@@ -149,7 +145,16 @@ def enable_onednn_fusion(enabled: bool) -> None:
     pass
 
 
-fuser = optimized_execution
+def onednn_fusion_enabled() -> bool:
+    return False
+
+
+def _unwrap_optional(x: Any) -> Any:
+    assert x is not None, "Unwrapping null optional"
+    return x
+
+
+fuser, strict_fusion = optimized_execution, nullcontext
 script_method = export
 interface = _overload = _overload_method = _unchanged
 _script_if_tracing = script_if_tracing

@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any
 
 import rushlight as torch
 from rushlight import _ir, jit
-from rushlight.jit import _arithmetic, _containers, _control, _prelude, _tensors, _types
+from rushlight.jit import _arithmetic, _containers, _control, _prelude, _scopes, _tensors, _types
 from rushlight.jit._builder import Builder
 from rushlight.jit._classes import Member
 from rushlight.jit._linking import call_python
 from rushlight.jit._objects import ScriptModule
-from rushlight.jit._statements import GradMode
-from rushlight.jit._traced_numbers import builtin_len, traced_len
+from rushlight.jit._statements import Switch
+from rushlight.jit._traced_numbers import builtin_len, leaves_of, traced_len
 from rushlight.jit._types import ANY, BOOL, FLOAT, INT, NUMBERS, TENSOR
 from rushlight.jit._values import (
     Box,
@@ -36,7 +36,6 @@ from rushlight.jit._values import (
     instance_class,
     is_constant,
     is_tensor,
-    to_python,
     type_of,
 )
 from rushlight.jit.frontend import FrontendError, NotSupportedError
@@ -53,6 +52,7 @@ _PURE = {
     *(member for member in vars(math).values() if callable(member)),
     *(torch.can_cast, torch.device, torch.finfo, torch.get_default_dtype, torch.iinfo, torch.promote_types),
 }
+_SET_GRAD = "aten::set_grad_enabled"
 _IMMUTABLE = (int, float, complex, str, bytes, frozenset, range, torch.dtype, torch.device)
 _IN_PYTHON: dict[Any, Any] = {
     all: _prelude.all_,
@@ -85,7 +85,7 @@ def call(compiler: Compiler, callee: Any, args: Sequence[Any], kwargs: dict[str,
         return compiler.builder.fold(callee, *args, **kwargs)
     if callee in _IN_PYTHON:
         return compiler.call(_IN_PYTHON[callee], [compiler.iterable(value) for value in args], kwargs)
-    handler = _HANDLERS.get(callee)
+    handler = _HANDLERS.get(callee) or _scopes.handler_for(callee)
     if handler is None:
         return NotImplemented
     try:
@@ -127,9 +127,9 @@ def _constant(value: Any) -> Callable[..., Any]:
 
 _HANDLERS |= {
     abs: _with_builder(_arithmetic.unary, "abs"),
-    bool: _with_builder(_arithmetic.truth),
+    bool: lambda compiler, value: compiler.truth(value),
     chr: _with_builder(_call_builtin, "aten::chr"),
-    contextlib.nullcontext: lambda compiler: GradMode(None),
+    contextlib.nullcontext: lambda compiler: Switch(None),
     enumerate: _with_builder(_containers.enumerated),
     float: _with_builder(_arithmetic.convert, float),
     format: _with_builder(_arithmetic.format_value),
@@ -148,10 +148,10 @@ _HANDLERS |= {
     str: _with_builder(_arithmetic.convert, str),
     torch.as_tensor: _with_builder(_tensors.as_tensor),
     torch.device: _with_builder(_call_builtin, "aten::device"),
-    torch.enable_grad: lambda compiler: GradMode(True),
+    torch.enable_grad: lambda compiler: Switch(_SET_GRAD, True),
     torch.is_autocast_enabled: _constant(False),
     torch.is_grad_enabled: _with_builder(_call_builtin, "aten::is_grad_enabled"),
-    torch.no_grad: lambda compiler: GradMode(False),
+    torch.no_grad: lambda compiler: Switch(_SET_GRAD, False),
     torch.overrides.has_torch_function: _constant(False),
     torch.overrides.has_torch_function_variadic: _constant(False),
     torch.tensor: _with_builder(_tensors.make_tensor),
@@ -253,8 +253,8 @@ def _warning(compiler: Compiler, message: Any, category: Any = None, stacklevel:
 
 
 @_handles(torch.set_grad_enabled)
-def _set_grad_enabled(compiler: Compiler, mode: Any) -> GradMode:
-    return GradMode(mode, compiler.builder.call("aten::set_grad_enabled", mode))
+def _set_grad_enabled(compiler: Compiler, mode: Any) -> Switch:
+    return Switch(_SET_GRAD, mode, compiler.builder.call(_SET_GRAD, mode))
 
 
 @_handles(torch.no_grad.clone)
@@ -262,7 +262,7 @@ def _same_grad_mode(compiler: Compiler, manager: Any) -> Any:
     """A function that is decorated with a mode enters a clone of it."""
     if not isinstance(manager, (torch.no_grad, torch.enable_grad)):
         raise NotSupportedError(f"a function that is decorated with {type(manager).__name__} cannot be compiled")
-    return GradMode(manager._enables)
+    return Switch(_SET_GRAD, manager._enables)
 
 
 @_handles(jit.annotate)
@@ -352,7 +352,7 @@ def _run_time_types(cls: Any) -> list[_ir.Type]:
 @_handles(isinstance, jit.isinstance)
 def _isinstance(compiler: Compiler, value: Any, classes: Any) -> Any:
     builder = compiler.builder
-    classes = to_python(classes) if isinstance(classes, tuple) else (classes,)
+    classes = tuple(leaves_of(classes))
     if isinstance(value, Choice):
         return _control.choose(builder, value, lambda option: _isinstance(compiler, option, classes))
     wanted = [type for cls in classes for type in _run_time_types(cls)]

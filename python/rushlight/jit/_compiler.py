@@ -20,7 +20,7 @@ from rushlight.jit._expressions import Closure, Expressions, Spread
 from rushlight.jit._linking import call_graph, call_python
 from rushlight.jit._module_access import Listing, ModuleAccess, ModuleChain
 from rushlight.jit._objects import ScriptFunction, ScriptMethod, ScriptModule
-from rushlight.jit._statements import ExceptionValue, Frame, GradMode
+from rushlight.jit._statements import ExceptionValue, Frame, Switch
 from rushlight.jit._values import (
     Bound,
     Box,
@@ -76,7 +76,7 @@ class Compiler(Expressions):
             return self._class_member(owner.receiver_class, owner.receiver, name, after=owner.cls)
         if isinstance(owner, tuple) and name in (fields := _types.field_names(type(owner))):
             return owner[fields.index(name)]
-        if isinstance(owner, GradMode):
+        if isinstance(owner, Switch):
             return NotImplemented
         if isinstance(owner, (Var, Box, tuple, str)):
             return self._builtin_member(owner, name)
@@ -318,7 +318,8 @@ class Compiler(Expressions):
             if "_fields" not in vars(cls) and isinstance(cls.__new__, types.FunctionType) and "__new__" in vars(cls):
                 return self.call(cls.__new__, [cls, *args], kwargs)
             return _builtins.make_named_tuple(builder, cls, args, kwargs)
-        if issubclass(cls, (torch.nn.Module, torch.Tensor)) or cls.__new__ is not object.__new__:
+        is_plain = cls.__new__ is object.__new__ and type(cls).__call__ is type.__call__
+        if issubclass(cls, (torch.nn.Module, torch.Tensor)) or not is_plain:
             raise NotSupportedError(f"a '{cls.__name__}' cannot be created in compiled code")
         instance = Box({}, builder.region, cls=cls)
         if hasattr(cls, "__dataclass_fields__"):

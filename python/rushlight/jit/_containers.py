@@ -265,8 +265,6 @@ def call_method(builder: Builder, name: str, receiver: Any, args: Sequence[Any],
         return _call_dict_method(builder, name, receiver, args, kwargs)
     if name in _LIST_WRITERS:
         return _change_list(builder, name, receiver, args, kwargs)
-    if name == "numel":  # Of a shape.
-        return NotImplemented
     if name == "copy" and isinstance(receiver, Box):
         return builder.new_list(receiver.items)
     if is_constant((receiver, *args)):

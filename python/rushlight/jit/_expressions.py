@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rushlight.jit import _arithmetic, _containers
+from rushlight.jit import _arithmetic, _classes, _containers, _control
 from rushlight.jit._statements import OPERATOR_NAMES, Frame, Statements
 from rushlight.jit._values import Box, Compound, Undefined, Var, instance_class, is_constant, to_python
 from rushlight.jit.frontend import Definition, FrontendError, NotSupportedError
@@ -46,13 +46,20 @@ class Expressions(Statements):
         return self.dispatch(ast.copy_location(Truth(node), node))
 
     def _Truth(self, node: Any) -> Any:
-        return _arithmetic.truth(self.builder, self.evaluate(node.value))
+        return self.truth(self.evaluate(node.value))
+
+    def truth(self, value: Any) -> Any:
+        value = self.builder.resolve(value)
+        if _control.is_union(value) and _classes.mentions_class(value.type):
+            return _control.split(self.builder, value, self.truth)
+        special = next((name for name in ("__bool__", "__len__") if _defines(value, name)), None)
+        return _arithmetic.truth(self.builder, self.call_method(value, special) if special else value)
 
     def _short_circuit(self, op: ast.boolop, parts: Sequence[Callable[[], Any]]) -> Any:
         first = parts[0]()
         if len(parts) == 1:
             return first
-        rest, holds = partial(self._short_circuit, op, parts[1:]), _arithmetic.truth(self.builder, first)
+        rest, holds = partial(self._short_circuit, op, parts[1:]), self.truth(first)
         decided = partial(self.builder.resolve, first)
         return self.branch(holds, rest, decided) if isinstance(op, ast.And) else self.branch(holds, decided, rest)
 
@@ -126,12 +133,16 @@ class Expressions(Statements):
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
         builder = self.builder
         special = f"__{_COMPARISONS.get(type(op))}__"
-        if isinstance(getattr(instance_class(left), special, None), types.FunctionType):
+        if _defines(left, special):
             return self.call_method(left, special, right)
+        if isinstance(op, ast.NotEq) and _defines(left, "__eq__"):
+            return _arithmetic.negate(builder, self.truth(self.call_method(left, "__eq__", right)))
         if type(op) in _COMPARISONS:
             return _arithmetic.compare(builder, _COMPARISONS[type(op)], left, right)
         if isinstance(op, (ast.Is, ast.IsNot)):
             holds = _arithmetic.identical(builder, left, right)
+        elif instance_class(right):
+            holds = self.truth(self.call_method(right, "__contains__", left))
         else:
             holds = _containers.contains(builder, self.iterable(right), left)
         return _arithmetic.negate(builder, holds) if isinstance(op, (ast.IsNot, ast.NotIn)) else holds
@@ -251,6 +262,11 @@ class Expressions(Statements):
         result = self.call(callee, args, kwargs)
         self.locate(node)
         return self._defined("the result", result)
+
+
+def _defines(value: Any, method: str) -> bool:
+    """True for an instance whose class has that special method in Python."""
+    return isinstance(getattr(instance_class(value), method, None), types.FunctionType)
 
 
 def _nothing() -> None:

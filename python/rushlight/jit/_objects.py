@@ -78,7 +78,16 @@ class _GraphHolder:
         raise RuntimeError(f"a {type(self).__name__} cannot be pickled; use jit.save and jit.load")
 
 
-class ScriptFunction(_GraphHolder):
+class _Savable:
+    def save(self: Any, f: Any, _extra_files: dict[str, Any] | None = None) -> None:
+        torch.jit.save(self, f, _extra_files)
+
+    def save_to_buffer(self, _extra_files: dict[str, Any] | None = None) -> bytes:
+        self.save(file := io.BytesIO(), _extra_files)
+        return file.getvalue()
+
+
+class ScriptFunction(_GraphHolder, _Savable):
     """A function that runs a graph."""
 
     def __init__(self, function: _ir.Function, source: Any = None) -> None:
@@ -89,9 +98,6 @@ class ScriptFunction(_GraphHolder):
 
     def __deepcopy__(self, memo: object) -> ScriptFunction:
         return self
-
-    def save(self, f: Any, _extra_files: dict[str, Any] | None = None) -> None:
-        torch.jit.save(self, f, _extra_files)
 
 
 class ScriptMethod(_GraphHolder):
@@ -143,7 +149,7 @@ class _CompilesAfterInit(type):
         return script_in_place(super().__call__(*args, **kwargs))
 
 
-class ScriptModule(Module, metaclass=_CompilesAfterInit):
+class ScriptModule(Module, _Savable, metaclass=_CompilesAfterInit):
     """A module whose methods are graphs. It trains, converts and saves its state like any other.
 
     An instance of a subclass is compiled when its `__init__` returns.
@@ -253,13 +259,6 @@ class ScriptModule(Module, metaclass=_CompilesAfterInit):
 
     def graph_for(self, *args: Any, **kwargs: Any) -> _ir.Graph:
         return self.graph
-
-    def save(self, f: Any, _extra_files: dict[str, Any] | None = None) -> None:
-        torch.jit.save(self, f, _extra_files)
-
-    def save_to_buffer(self, _extra_files: dict[str, Any] | None = None) -> bytes:
-        self.save(file := io.BytesIO(), _extra_files)
-        return file.getvalue()
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise RuntimeError("a ScriptModule cannot be pickled or given to torch.save; use jit.save, or its state_dict()")

@@ -116,10 +116,17 @@ def grad(
     grad_outputs: Any = None,
     retain_graph: Any = None,
     create_graph: bool = False,
-    allow_unused: bool = False,
+    only_inputs: bool = True,
+    allow_unused: Any = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
 ) -> Any:
+    if is_grads_batched:
+        raise RuntimeError("a graph cannot batch its backward pass; loop over grad_outputs instead")
     retains = create_graph if retain_graph is None else retain_graph
     gradients = run_backward(_listed(outputs), _listed(grad_outputs), retains, create_graph, _listed(inputs))
+    if materialize_grads:
+        return [torch.zeros_like(x) if g is None else g for g, x in zip(gradients, _listed(inputs), strict=False)]
     if not allow_unused and any(gradient is None for gradient in gradients):
         raise RuntimeError("One of the differentiated Tensors appears to not have been used in the graph")
     return gradients

@@ -56,7 +56,12 @@ def save(m: ScriptModule | ScriptFunction, f: Any, _extra_files: dict[str, Any] 
 
 
 def load(
-    f: Any, map_location: Any = None, _extra_files: dict[str, Any] | None = None, *, mmap: bool = False
+    f: Any,
+    map_location: Any = None,
+    _extra_files: dict[str, Any] | None = None,
+    _restore_shapes: bool = False,
+    *,
+    mmap: bool = False,
 ) -> ScriptModule:
     """Reads what `jit.save` wrote, and fills in the entries of `_extra_files`. A function becomes a module's `forward`.
 
@@ -67,8 +72,8 @@ def load(
         _extra_files[name] = extra.get(name, b"")  # type: ignore[index]
     if isinstance(model, _ir.Function):
         model = _as_forward(model)
-    _make_parameters(model, {})
-    return module_of(model)
+    _make_parameters(root := module_of(model))
+    return root
 
 
 def _as_forward(function: _ir.Function) -> _ir.Object:
@@ -81,12 +86,12 @@ def _as_forward(function: _ir.Function) -> _ir.Object:
     return holder
 
 
-def _make_parameters(holder: _ir.Object, made: dict[torch.Tensor, torch.Tensor]) -> None:
-    for name, _, role in holder.slots():
-        if role == "module":
-            _make_parameters(holder.get(name), made)
-        elif role == "parameter" and (tensor := holder.get(name)) is not None:
-            if tensor not in made:
-                parameter = made[tensor] = torch.nn.Parameter(tensor, tensor.requires_grad)
-                made[parameter] = parameter
-            holder.set(name, made[tensor])
+def _make_parameters(root: ScriptModule) -> None:
+    """Tied weights become one parameter."""
+    made: dict[torch.Tensor, torch.nn.Parameter] = {}
+    for module in root.modules():
+        for name, tensor in module._parameters.items():
+            if tensor is not None:
+                if tensor not in made:
+                    made[tensor] = torch.nn.Parameter(tensor, tensor.requires_grad)
+                module._parameters[name] = made[tensor]

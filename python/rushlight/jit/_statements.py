@@ -83,10 +83,11 @@ class ExceptionValue(Compound):
 
 
 @dataclass(eq=False)
-class GradMode(Compound):
+class Switch(Compound):
     """What `no_grad()` and its like give."""
 
-    enabled: Any
+    setter: str | None  # The kind of node that sets the mode, and gives the previous one.
+    mode: Any = None
     previous: Any = None  # If the mode was set at once.
 
 
@@ -286,6 +287,9 @@ class Statements:
         if name == "add" and _arithmetic.is_sequence(old) and not isinstance(old, tuple):
             self.call_method(old, "extend", operand)
             store(old)
+        elif cls := instance_class(old):
+            in_place = f"__i{name.strip('_')}__"
+            store(self.call_method(old, in_place if hasattr(cls, in_place) else f"__{name.strip('_')}__", operand))
         else:
             store(_arithmetic.in_place(self.builder, name, old, operand))
 
@@ -332,20 +336,22 @@ class Statements:
         self.branch(self.condition(node.test), partial(self.run, node.body), partial(self.run, node.orelse))
 
     def _With(self, node: ast.With) -> None:
-        previous = []
+        exits: list[Callable[[], Any]] = []
         for item in node.items:
-            manager = self.evaluate(item.context_expr)
-            if not isinstance(manager, GradMode):
-                raise NotSupportedError("`with` takes only no_grad(), enable_grad() and set_grad_enabled()")
-            if manager.enabled is not None and manager.previous is None:
-                previous.append(self.builder.call("aten::set_grad_enabled", manager.enabled))
-            elif manager.enabled is not None:
-                previous.append(manager.previous)
+            manager, entered = self.evaluate(item.context_expr), None
+            if instance_class(manager):
+                entered = self.call_method(manager, "__enter__")
+                exits.append(partial(self.call_method, manager, "__exit__", None, None, None))
+            elif not isinstance(manager, Switch):
+                raise NotSupportedError(f"`with` cannot take a '{describe(manager)}' in compiled code")
+            elif manager.setter is not None:
+                set_mode = partial(self.builder.call, manager.setter)
+                exits.append(partial(set_mode, manager.previous or set_mode(manager.mode)))
             if item.optional_vars is not None:
-                self.assign(item.optional_vars, None)
+                self.assign(item.optional_vars, entered)
         self.run(node.body)
-        for mode in reversed(previous):
-            self.builder.call("aten::set_grad_enabled", mode)
+        for leave in reversed(exits):
+            leave()
 
     def _For(self, node: ast.For) -> None:
         def trip(item: Any) -> None:

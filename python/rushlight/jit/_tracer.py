@@ -19,6 +19,7 @@ import rushlight as torch
 from rushlight import _C, _ir
 from rushlight._switches import tracing
 from rushlight.jit import _builtins, _containers, _tensors, _types
+from rushlight.jit._aliases import Aliases
 from rushlight.jit._arithmetic import in_place
 from rushlight.jit._builder import Builder
 from rushlight.jit._compiler import Compiler
@@ -33,8 +34,8 @@ from rushlight.overrides import TorchFunctionMode
 # The calls that hand a tensor's values to Python, and what they make of them.
 _CONVERSIONS = {
     **dict.fromkeys(["__bool__", "allclose", "equal", "is_nonzero"], "boolean"),
-    **dict.fromkeys(["__array__", "numpy"], "array"),
-    **dict.fromkeys(["_local_scalar_dense", "item"], "number"),
+    **dict.fromkeys(["__array__", "__dlpack__", "numpy"], "array"),
+    **dict.fromkeys(["_local_scalar_dense", "item", "nbytes"], "number"),
     "__float__": "float",
     "__index__": "index",
     "__int__": "integer",
@@ -77,6 +78,7 @@ class Tracer(TorchFunctionMode):
         self.state = {} if root is None else state_of(root)
         self.reads: dict[int, torch.Tensor] = {}  # The tensor behind each value that reads one of the state.
         self._vars: dict[int, tuple[weakref.ref[Any], Var]] = {}
+        self._aliases = Aliases()
         # A trace follows the caller's gradient mode unless the program sets another, but its dtypes are the example's.
         self._modes = [
             _Mode("aten::set_grad_enabled", torch.is_grad_enabled, torch.is_grad_enabled()),
@@ -127,7 +129,16 @@ class Tracer(TorchFunctionMode):
         return self._capture(torch.tensor(value)) if is_array else self.builder.lift(value)
 
     def _capture(self, tensor: torch.Tensor) -> Var:
-        var = self.builder.lift(tensor)
+        """A constant, unless it shares the memory of a traced tensor."""
+        is_traced, source = self._aliases.trace_back(tensor)
+        if source is not None:
+            var = self.builder.call("aten::detach" if tensor.is_leaf else "aten::alias", source)
+            if tensor.is_leaf and tensor.requires_grad:
+                var = self.builder.call("aten::requires_grad_", var, True)
+        else:
+            if is_traced:
+                warn_user("A trace cannot see how this tensor came from its inputs, and keeps it as a constant.")
+            var = self.builder.lift(tensor)
         self._vars[id(tensor)] = weakref.ref(tensor), var
         return var
 
@@ -141,6 +152,7 @@ class Tracer(TorchFunctionMode):
             if var.value.node().kind() != "prim::Constant":
                 var.value.inferTypeFrom(result)
             self._vars[id(result)] = weakref.ref(result), var
+            self._aliases.note(result, var)
             return result
         if isinstance(result, (tuple, list)):
             parts = zip(result, _containers.require_length(self.builder, recorded, len(result)), strict=True)
@@ -160,6 +172,10 @@ class Tracer(TorchFunctionMode):
         if tracing.tracer is not self:
             return func(*args, **kwargs)
         name = func.__self__.__name__ if func.__name__ in ("__get__", "__set__") else func.__name__
+        if func is torch.autograd.grad:
+            return self.call_compiled(func, args, kwargs)
+        if name == "backward":
+            warn_user("A trace does not record backward(); it does record autograd.grad().")
         if isinstance(getattr(func, "__wrapped__", None), types.FunctionType) and name not in _UNRECORDED:
             with self:
                 return func.__wrapped__(*args, **kwargs)
@@ -168,7 +184,7 @@ class Tracer(TorchFunctionMode):
             if result is NotImplemented:
                 return result
             if name in _CONVERSIONS:
-                if any(isinstance(value, torch.Tensor) and self.var_of(value) for value in args):
+                if any(isinstance(value, torch.Tensor) and self._is_computed(value) for value in args):
                     warn_of_conversion("tensor", _CONVERSIONS[name])
                 return result
             if name == "__len__" and self._has_varying_size(args[0]):
@@ -177,12 +193,11 @@ class Tracer(TorchFunctionMode):
                 return self._size(name, result, args, kwargs)
             return self._record(func, name, result, args, kwargs)
 
+    def _is_computed(self, tensor: torch.Tensor) -> bool:
+        return self.symbolic(tensor).value.node().kind() != "prim::Constant"
+
     def _has_varying_size(self, tensor: torch.Tensor) -> bool:
-        return (
-            id(tensor) not in self.state
-            and (var := self.var_of(tensor)) is not None
-            and (var.value.node().kind() != "prim::Constant")
-        )
+        return id(tensor) not in self.state and self._is_computed(tensor)
 
     def _size(self, name: str, result: Any, args: Any, kwargs: Any) -> Any:
         if not self._has_varying_size(args[0]):

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import rushlight as torch
-from rushlight import _ir
+from rushlight import _ir, jit
 from rushlight._ir import Type
 from rushlight.jit import _classes
 from rushlight.jit.frontend import FrontendError, NotSupportedError, find_definition
@@ -193,6 +193,8 @@ def from_annotation(annotation: Any, names: Mapping[str, Any]) -> Type:
         origin is tuple and (Ellipsis in arguments or origin is annotation)
     ):
         return _ir.ListType(union(parts))
+    if origin is jit.Future or origin is torch.futures.Future:
+        return tuple_type(jit.Future, parts or [TENSOR])
     if origin is tuple:
         return _ir.TupleType(parts)
     if origin in (dict, collections.OrderedDict, collections.abc.Mapping):

@@ -4,10 +4,12 @@
 #include <bit>
 #include <cmath>
 #include <list>
+#include <numeric>
 #include <unordered_map>
 
 #include "rush/api/copies.h"
 #include "rush/graph/function.h"
+#include "rush/graph/text.h"
 
 namespace rush::ir {
 namespace {
@@ -247,13 +249,28 @@ Object::Role Object::parse_role(std::string_view name) {
 Object::Object(Type type, std::vector<Slot> slots, std::vector<Slot> methods)
     : type_(std::move(type)), slots_(std::move(slots)), methods_(std::move(methods)) {
   check<ErrorKind::Type>(type_.kind() == TypeKind::Class, "an object cannot be of type {}", type_);
+  in_order_.resize(slots_.size());
+  std::iota(in_order_.begin(), in_order_.end(), 0);
+  const auto name_at = [this](int32_t position) { return std::string_view(slots_[position].name); };
+  std::ranges::sort(in_order_, {}, name_at);
+  const auto twin = std::ranges::adjacent_find(in_order_, {}, name_at);
+  if (twin != in_order_.end()) fail("an object cannot have two slots named {}", quoted(name_at(*twin)));
 }
 
 Object::~Object() = default;
 
+std::vector<int32_t>::iterator Object::place_in_order(std::string_view name) {
+  return std::ranges::partition_point(in_order_, [&](int32_t position) { return slots_[position].name < name; });
+}
+
 Object::Slot* Object::find(std::string_view name) {
-  const auto found = std::ranges::find(slots_, name, &Slot::name);
-  return found != slots_.end() ? &*found : nullptr;
+  constexpr size_t kMostScanned = 32;  // Most names differ in length, so up to here a scan is quicker.
+  if (slots_.size() <= kMostScanned) {
+    const auto found = std::ranges::find(slots_, name, &Slot::name);
+    return found != slots_.end() ? &*found : nullptr;
+  }
+  const auto place = place_in_order(name);
+  return place != in_order_.end() && slots_[*place].name == name ? &slots_[*place] : nullptr;
 }
 
 Object::Slot& Object::at(std::string_view name) {
@@ -263,14 +280,10 @@ Object::Slot& Object::at(std::string_view name) {
 }
 
 void Object::define(Slot slot) {
-  Slot* existing = find(slot.name);
-  std::swap(existing != nullptr ? *existing : slots_.emplace_back(), slot);
-}
-
-void Object::remove(std::string_view name) {
-  Slot& slot = at(name);
-  const Datum last_owner = std::move(slot.value);  // Freeing it may call the host, which may look at the slots.
-  slots_.erase(slots_.begin() + (&slot - slots_.data()));
+  if (Slot* existing = find(slot.name)) return std::swap(*existing, slot);
+  const auto place = place_in_order(slot.name);
+  slots_.push_back(std::move(slot));
+  in_order_.insert(place, static_cast<int32_t>(slots_.size()) - 1);
 }
 
 Function* Object::find_method(std::string_view name) const {
@@ -454,7 +467,10 @@ bool is_interchangeable(const Datum& a, const Datum& b) {
 }
 
 size_t hash_of(const Datum& datum) {
-  if (datum.is_number()) return std::hash<double>()(datum.to_scalar().real());
+  if (datum.is_number()) {
+    const Scalar number = datum.to_scalar();
+    return std::hash<double>()(number.real()) * 1000003 + std::hash<double>()(number.imag());
+  }
   if (datum.is_string()) return std::hash<std::string>()(datum.string());
   if (!datum.is_sequence()) return datum.tag() == Tag::Type ? 0 : std::hash<const void*>()(datum.identity());
   const Nesting nesting;

@@ -242,7 +242,6 @@ class Object final : public Boxed {
   Slot& at(std::string_view name);
   /// Adds a slot, or replaces the one of that name.
   void define(Slot slot);
-  void remove(std::string_view name);
 
   /// Each value is a Function.
   Span<Slot> methods() const { return methods_; }
@@ -251,8 +250,11 @@ class Object final : public Boxed {
   void add_method(std::string name, Ref<Function> function);
 
  private:
+  std::vector<int32_t>::iterator place_in_order(std::string_view name);
+
   Type type_;
   std::vector<Slot> slots_;
+  std::vector<int32_t> in_order_;  // The slots' positions, sorted by name: a ModuleList may have thousands.
   std::vector<Slot> methods_;
 };
 

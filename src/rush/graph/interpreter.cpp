@@ -276,13 +276,16 @@ Datum Function::call(Data arguments, Span<Argument> keywords) const {
   bind_arguments(*this, *lowered, arguments, keywords);
   const bool was_grad_enabled = thread_state.grad_enabled;
   const bool was_autocast_enabled = is_autocast_enabled();
+  const DType usual_autocast_dtype = autocast_dtype();
   try {
     Data results;
     run_deferred(Phase::Forward, [&] { results = run(*lowered, std::move(arguments)); });
+    set_autocast_dtype(usual_autocast_dtype);  // Turning autocast off leaves the graph's.
     return packed(std::move(results));
   } catch (const std::exception&) {
     thread_state.grad_enabled = was_grad_enabled;  // A graph has no `finally` to end its no_grad blocks.
     set_autocast_enabled(was_autocast_enabled);
+    set_autocast_dtype(usual_autocast_dtype);
     throw;
   }
 }

@@ -29,6 +29,8 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 constexpr std::string_view kMagic = "\x89RUSH\r\n\x1a";
 constexpr uint64_t kAlignment = 64;
 constexpr uint64_t kLongestDescription = 256 << 20;
+constexpr int64_t kMostModules = 1 << 20;
+constexpr size_t kMostMethods = 1024;
 constexpr uint64_t kPieceBytes = 1 << 20;
 
 struct Header {
@@ -345,7 +347,9 @@ class Reader {
     for (parser.records = records_; !parser.accept("model"); parser.records = records_) {
       if (parser.accept("file")) {
         std::string name = parser.string();
-        model.extra_files.push_back({std::move(name), std::string(bytes_of(read_blob(parser).on_cpu))});
+        Blob& blob = read_blob(parser);
+        if (std::exchange(blob.is_file, true)) parser.reject("two extra files cannot share their bytes");
+        model.extra_files.push_back({std::move(name), std::string(bytes_of(blob.on_cpu))});
         continue;
       }
       parser.expect("@");
@@ -373,6 +377,13 @@ class Reader {
     Storage on_cpu;
     Device device;
     Storage on_device;
+    bool is_file = false;
+  };
+
+  /// Of a module and those below it. A shared one counts each time that it is held, since walks reach it that often.
+  struct Tree {
+    int64_t depth = 1;
+    int64_t modules = 1;
   };
 
   void read_bytes(Parser& parser) {
@@ -413,10 +424,11 @@ class Reader {
     return requires_grad ? set_requires_grad(tensor) : tensor;
   }
 
-  static Datum read_object(Parser& parser) {
+  Datum read_object(Parser& parser) {
     const Type type = Type::object(parser.string());
     std::vector<Object::Slot> slots;
     std::vector<Object::Slot> methods;
+    Tree tree;
     parser.expect("{");
     parser.read_list("}", [&] {
       const bool is_method = parser.accept("method");
@@ -430,8 +442,24 @@ class Reader {
       parser.expect("=");
       slot.value = parser.literal();
       if (is_method && slot.value.tag() != Tag::Function) parser.reject("a method must be a function");
+      if (methods.size() > kMostMethods) parser.reject(format("a module may have at most {} methods", kMostMethods));
+      if (slot.role == Object::Role::Module) {
+        add_submodule(parser, slot.value, tree);
+      } else if (slot.role >= Object::Role::Parameter && !slot.value.is_tensor() && !slot.value.is_none()) {
+        parser.reject("a parameter or a buffer must be a tensor or None");
+      }
     });
-    return make_ref<Object>(type, std::move(slots), std::move(methods));
+    auto object = make_ref<Object>(type, std::move(slots), std::move(methods));
+    trees_[object.get()] = tree;
+    return object;
+  }
+
+  void add_submodule(const Parser& parser, const Datum& submodule, Tree& tree) const {
+    if (submodule.tag() != Tag::Object) parser.reject("a submodule must be an object");
+    const Tree& branch = trees_.at(&submodule.object());
+    tree = {std::max(tree.depth, branch.depth + 1), tree.modules + branch.modules};
+    if (tree.depth > Nesting::kLimit) parser.reject(format("modules may be nested at most {} deep", Nesting::kLimit));
+    if (tree.modules > kMostModules) parser.reject(format("a model may have at most {} modules", kMostModules));
   }
 
   static Datum read_function(Parser& parser) {
@@ -454,6 +482,7 @@ class Reader {
   uint64_t position_ = 0;  // The end of what has been read.
   Data records_;
   std::unordered_map<int64_t, Blob> blobs_;
+  std::unordered_map<const Object*, Tree> trees_;
 };
 
 }  // namespace

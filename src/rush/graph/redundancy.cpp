@@ -125,11 +125,11 @@ class CommonSubexpressions {
     for (Node* node : block.nodes()) {
       if (is_barrier(node) ||
           (node->form() == Form::Loop && std::ranges::any_of(node->block(0).all_nodes(), is_barrier))) {
-        std::erase_if(available_, [](const Node* known) { return known->form() != Form::Constant; });
+        available_ = Computations();
       }
       for (const Block* inner : node->blocks()) visit(*inner);
       if (!is_candidate(*node)) continue;
-      const auto [earlier, is_first] = available_.insert(node);
+      const auto [earlier, is_first] = known_like(*node).insert(node);
       if (is_first) {
         added.push_back(node);
       } else if (!both_escape(**earlier, *node)) {
@@ -137,12 +137,14 @@ class CommonSubexpressions {
       }
     }
     for (Node* node : added) {
-      if (const auto found = available_.find(node); found != available_.end() && *found == node)
-        available_.erase(found);
+      Computations& known = known_like(*node);
+      if (const auto found = known.find(node); found != known.end() && *found == node) known.erase(found);
     }
   }
 
  private:
+  Computations& known_like(const Node& node) { return node.form() == Form::Constant ? constants_ : available_; }
+
   bool is_candidate(const Node& node) const {
     const auto is_written = [&](const Value* value) { return aliases_.may_be_written(*value); };
     return node.blocks().empty() && node.form() != Form::CreateObject && effects_of(node).is_pure() &&
@@ -167,7 +169,8 @@ class CommonSubexpressions {
   }
 
   AliasAnalysis aliases_;
-  Computations available_;
+  Computations constants_;
+  Computations available_;  // Since the last barrier.
 };
 
 }  // namespace
