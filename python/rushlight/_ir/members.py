@@ -67,6 +67,8 @@ class _ValueMembers:
     def requires_grad(self: Any) -> bool:
         return isinstance(self.type(), TensorType) and self.type().requires_grad()
 
+    requiresGrad = requires_grad
+
     def hasDebugName(self: Any) -> bool:
         return self.debugName() != str(self.unique())
 

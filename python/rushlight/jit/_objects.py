@@ -12,7 +12,7 @@ import io
 import types
 import weakref
 from collections.abc import Iterator, MutableMapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import rushlight as torch
@@ -30,7 +30,10 @@ class _GraphHolder:
     def __init__(self, function: _ir.Function, *receiver: _ir.Object) -> None:
         self._function, self.__name__ = function, function.name
         self._run = partial(function, *receiver)
-        self._gives_instances = any(_classes.mentions_class(value.type()) for value in function.graph.outputs())
+
+    @cached_property
+    def _gives_instances(self) -> bool:
+        return any(_classes.mentions_class(value.type()) for value in self.graph.outputs())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if tracing.tracer is not None:

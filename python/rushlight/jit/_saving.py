@@ -51,8 +51,7 @@ def save(m: ScriptModule | ScriptFunction, f: Any, _extra_files: dict[str, Any] 
         # So that it can be called after loading. One that takes what no annotation describes serves only its parent.
         with suppress(AttributeError, FrontendError):
             module._method("forward")
-    extra = {name: data.encode() if isinstance(data, str) else data for name, data in (_extra_files or {}).items()}
-    _ir.save(m._c if isinstance(m, ScriptModule) else m._function, f, extra)
+    _ir.save(m._c if isinstance(m, ScriptModule) else m._function, f, _extra_files)
 
 
 def load(
