@@ -127,6 +127,7 @@ class Job:
             )
         self.world.Set_errhandler(mpi.ERRORS_RETURN)
         machines = self.world.allgather(machine_identity())
+        _unlink_shared_memory()
         self._is_on_one_machine = len(set(machines)) == 1
         self._share_cores(machines.count(machines[rank]))
         if self._is_on_one_machine:
@@ -135,7 +136,6 @@ class Job:
             master = os.environ["MASTER_ADDR"] = machines[0].split()[0]
         self._roster = self._join_roster(master, stops_with_others=place is not None) if size > 1 else None
         self.world = self.world.Dup()  # Keeps our messages apart from those of a program that uses MPI itself.
-        _unlink_shared_memory()
         atexit.register(self._end)
 
     def _initialize(self, variables: dict[str, str], is_on_one_machine: bool, seconds: float) -> None:
