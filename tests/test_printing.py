@@ -67,3 +67,9 @@ def test_random_tensors_print_as_in_pytorch(pytorch):
             assert repr(ours) == repr(theirs)
     finally:
         pytorch.set_printoptions(profile="default")
+
+
+def test_options_can_be_set_for_a_block():
+    with torch._tensor_str.printoptions(precision=1):
+        assert repr(torch.tensor(0.26)) == "tensor(0.3)"
+    assert repr(torch.tensor(0.26)) == "tensor(0.2600)"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins as _builtins
 
+import rushlight as torch  # noqa: F401 (programs write `torch.torch.Tensor`)
 from rushlight import _C, _switches, _tensor  # noqa: F401 (the last two complete _C)
 from rushlight._C import (  # noqa: F401
     Generator,
@@ -121,6 +122,7 @@ _LAZY_NAMES = {
     ],
     "_tags": ["Tag"],
     "_type_info": ["finfo", "iinfo"],
+    "_streams": ["Event", "Stream"],
     "amp": ["GradScaler"],
     "amp.autocast_mode": [
         "autocast",
@@ -177,6 +179,7 @@ _SUBMODULES = [
     "_logging",
     "_ops",
     "_subclasses",
+    "_tensor_str",
     "_utils",
     "accelerator",
     "amp",
@@ -197,6 +200,7 @@ _SUBMODULES = [
     "jit",
     "library",
     "linalg",
+    "masked",
     "mps",
     "mtia",
     "multiprocessing",
@@ -238,7 +242,9 @@ _VF = _C._VariableFunctions
 lazy_exports(vars(_VF), {"rushlight._recurrent": _LAZY_NAMES["_recurrent"]})
 legacy_contiguous_format = _C._constants["contiguous_format"]
 __all__ = [
-    name for name in [*globals()] if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports")
+    name
+    for name in [*globals()]
+    if name[0] != "_" and name not in ("TYPE_CHECKING", "annotations", "lazy_exports", "torch")
 ]
 lazy_exports(
     globals(),

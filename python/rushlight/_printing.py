@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import rushlight as torch
 
-__all__ = ["set_printoptions", "tensor_repr"]
+__all__ = ["printoptions", "set_printoptions", "tensor_repr"]
 
 
 class _Options:
@@ -45,6 +46,17 @@ def set_printoptions(
         _options.__dict__ = dict(_PROFILES[profile])
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
     vars(_options).update({name: value for name, value in given.items() if value is not None}, sci_mode=sci_mode)
+
+
+@contextlib.contextmanager
+def printoptions(**options: Any) -> Iterator[None]:
+    """`set_printoptions` for the length of a `with` block."""
+    before = dict(vars(_options))
+    set_printoptions(**options)
+    try:
+        yield
+    finally:
+        _options.__dict__ = before
 
 
 def tensor_repr(tensor: torch.Tensor, tensor_contents: str | None = None) -> str:

@@ -81,6 +81,7 @@ lazy_exports(
             *(f"{kind}Type" for kind in _TYPE_KINDS.split()),
         ],
         "rushlight._tags": ["DispatchKey", "Tag", "_dispatch_has_kernel_for_dispatch_key"],
+        "rushlight.accelerator": ["_get_accelerator"],
         "rushlight.jit._objects": ["ScriptFunction", "ScriptMethod", "ScriptModule"],
         "rushlight.overrides": ["_has_torch_function", "_has_torch_function_unary", "_has_torch_function_variadic"],
         "rushlight.profiler.profiler": ["_profiler"],

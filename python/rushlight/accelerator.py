@@ -24,6 +24,10 @@ def current_accelerator(check_available: bool = False) -> torch.device | None:
     return torch.device("cuda") if is_available() else None
 
 
+def _get_accelerator() -> torch.device:
+    return current_accelerator() or torch.device("cpu")
+
+
 lazy_exports(
     globals(),
     {
