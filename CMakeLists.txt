@@ -5,6 +5,7 @@ option(RUSH_PYTHON "Build the Python extension" OFF)
 option(RUSH_CUDA "Build the CUDA back end, if cuda.h is found" ON)
 option(RUSH_TESTS "Build the C++ tests" OFF)
 option(RUSH_WERROR "Treat warnings as errors" OFF)
+set(RUSH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(RUSH_EMULATE_AVX512 "Build the AVX-512 kernels with AVX2 instructions, to test them on any processor" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

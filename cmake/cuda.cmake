@@ -39,7 +39,7 @@ set_source_files_properties(${RUSH_GENERATED}/cuda/table.cpp PROPERTIES COMPILE_
 target_precompile_headers(rush_cuda PRIVATE <algorithm> <cmath> <mutex> <vector> <rush/dispatch/call.h>)
 target_link_options(rush_cuda PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 set_target_properties(rush_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS rush_cuda EXPORT rush LIBRARY COMPONENT cpp)
+install(TARGETS rush_cuda LIBRARY COMPONENT cpp)
 
 if(RUSH_PYTHON)
   nanobind_add_module(_cuda NB_STATIC NOSTRIP NB_SUPPRESS_WARNINGS src/bindings/cuda/module.cpp)

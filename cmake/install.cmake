@@ -1,7 +1,15 @@
-# The C++ package: find_package(rush) gives the target rush::rush.
+# The C++ package: find_package(rushlight) gives the target rush::rush. The wheel carries it too.
 include(GNUInstallDirs)
 
-install(TARGETS rush EXPORT rush LIBRARY COMPONENT cpp INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT rush NAMESPACE rush:: FILE rush-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/rush COMPONENT cpp)
-install(DIRECTORY src/rush ${RUSH_GENERATED}/rush DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp
-  FILES_MATCHING PATTERN *.h)
+function(install_package component libraries headers config)
+  install(TARGETS rush EXPORT ${component} LIBRARY DESTINATION ${libraries} COMPONENT ${component}
+    INCLUDES DESTINATION ${headers})
+  install(EXPORT ${component} NAMESPACE rush:: FILE rushlight-config.cmake DESTINATION ${config} COMPONENT ${component})
+  install(DIRECTORY src/rush ${RUSH_GENERATED}/rush DESTINATION ${headers} COMPONENT ${component}
+    FILES_MATCHING PATTERN *.h PATTERN cuda EXCLUDE PATTERN impl EXCLUDE)
+endfunction()
+
+install_package(cpp ${CMAKE_INSTALL_LIBDIR} ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_LIBDIR}/cmake/rushlight)
+if(SKBUILD)
+  install_package(python rushlight rushlight/include rushlight/cmake)
+endif()

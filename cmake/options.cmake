@@ -16,6 +16,12 @@ if(RUSH_HAS_TLS_DESCRIPTORS)
   target_compile_options(rush_options INTERFACE -mtls-dialect=gnu2)
 endif()
 
+if(RUSH_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${RUSH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RUSH_SANITIZE})
+endif()
+
 set(RUSH_ISAS baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND RUSH_ISAS avx2 avx512)

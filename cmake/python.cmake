@@ -15,6 +15,14 @@ set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN)
 
 install(TARGETS _C rush LIBRARY DESTINATION rushlight COMPONENT python)
 
+# The extension holds nanobind and its hash table, whose licence is the first comment of its header.
+file(GLOB nanobind_license ${NB_DIR}/LICENSE ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${nanobind_license} DESTINATION rushlight/licenses RENAME nanobind.txt COMPONENT python)
+file(READ ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h robin_map)
+string(REGEX REPLACE "\n#ifndef.*" "\n" robin_map_license "${robin_map}")
+file(WRITE ${PROJECT_BINARY_DIR}/robin-map.txt "${robin_map_license}")
+install(FILES ${PROJECT_BINARY_DIR}/robin-map.txt DESTINATION rushlight/licenses COMPONENT python)
+
 add_custom_command(
   OUTPUT ${RUSH_GENERATED}/stubs.stamp
   COMMAND Python::Interpreter -B -m codegen.stubs ops python/rushlight ${RUSH_GENERATED}/stubs

@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
 enable_testing()
 
 file(GLOB RUSH_TEST_SOURCES CONFIGURE_DEPENDS tests/cpp/*.cpp)

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.26)
 project(rush_examples LANGUAGES CXX)
 
 if(NOT TARGET rush::rush)
-  find_package(rush REQUIRED)
+  find_package(rushlight REQUIRED)
 endif()
 add_executable(fit_line fit_line.cpp)
 target_link_libraries(fit_line PRIVATE rush::rush)
