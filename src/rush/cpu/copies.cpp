@@ -18,7 +18,7 @@ void convert_elements(const Tensor& target, const Tensor& source) {
     char* to = target.mutable_data<char>();
     const char* from = source.data<char>();
     const int64_t size = itemsize(target_dtype);
-    const bool streams = target.numel() * size >= kLeastStreamedBytes;
+    const bool streams = is_worth_streaming(target.numel() * size);
     return parallel_for(target.numel(), kCopyGrain, [&](int64_t begin, int64_t end) {
       const auto produce = [&](char* place, int64_t first, int64_t length) {
         convert(place, target_dtype, from + (begin + first) * itemsize(source_dtype), source_dtype, length);

@@ -141,7 +141,7 @@ class Evaluation {
     if (out_.numel() <= grain) return loop_(out, starts, out_.numel());
     const int64_t size = itemsize(produced_);
     // A line that is read as an operand costs nothing more to write.
-    const bool streams = out_.numel() * size >= kLeastStreamedBytes &&
+    const bool streams = is_worth_streaming(out_.numel() * size) &&
                          std::none_of(starts, starts + count_, [out](LoopOperand start) { return start.data == out; });
     parallel_for(out_.numel(), grain, [&](int64_t begin, int64_t end) {
       const auto produce = [&](char* place, int64_t first, int64_t length) {

@@ -52,7 +52,7 @@ int64_t packed_block_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
     cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
-    return std::clamp<int64_t>(cache, 512 << 10, 2 << 20) / 2;
+    return std::clamp<int64_t>(cache / 4, 256 << 10, 512 << 10);
   }();
   return bytes;
 }

@@ -11,7 +11,14 @@
 
 namespace rush::cpu {
 
-inline constexpr int64_t kLeastStreamedBytes = int64_t{32} << 20;
+inline bool is_worth_streaming([[maybe_unused]] int64_t bytes) {
+#ifdef __x86_64__
+  // These Xeons are a tenth to a third slower past their caches than through them.
+  return bytes >= int64_t{32} << 20 && !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake");
+#else
+  return false;
+#endif
+}
 
 /// Fills `count` packed elements past the caches, where the processor can. `produce(place, first, length)` writes
 /// `length` of them, from number `first` on, to `place`.

@@ -4,6 +4,7 @@
 #include "rush/core/float8.h"
 #include "rush/cpu/cast_loop.h"
 #include "rush/cpu/simd/bfloat16.h"
+#include "rush/cpu/simd/fetching.h"
 
 namespace rush::cpu::RUSH_ISA {
 namespace {
@@ -58,8 +59,10 @@ void cast_half(char* target, const char* source, int64_t count) {
   auto* to = reinterpret_cast<To*>(target);
   const auto* from = reinterpret_cast<const From*>(source);
   constexpr int kBoth = 2 * Floats::size;
+  const bool fetches = fetches_ahead(count);
 #pragma GCC unroll 2
   for (; count >= kBoth; count -= kBoth, to += kBoth, from += kBoth) {
+    if (fetches) fetch_ahead(to, to + Floats::size, from, from + Floats::size);
     const Floats low = Floats::load(from);
     const Floats high = Floats::load(from + Floats::size);
     if constexpr (std::is_same_v<To, BFloat16> && kVectorBytes > 16) {

@@ -229,7 +229,7 @@ void finish(const Gemm& shared_product, const InputMatrix& sums, int64_t parts) 
 // one long run, which the processor fetches ahead by itself. Four neighbouring columns of 768 floats were read at
 // 10.6 GB/s by a Zen 3 core, and four that lay a quarter of the matrix apart at 16.5.
 template <class S>
-constexpr int64_t kStreamLead = 4 * kCacheLine / sizeof(S);
+constexpr int64_t kStreamLead = (kVectorBytes == 64 ? 16 : 4) * kCacheLine / sizeof(S);
 
 /// Adds each vector's lanes to one of four totals.
 template <class T>

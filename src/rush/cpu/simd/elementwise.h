@@ -10,6 +10,7 @@
 
 #include "rush/cpu/elementwise_loop.h"
 #include "rush/cpu/simd/bfloat16.h"
+#include "rush/cpu/simd/fetching.h"
 #include "rush/cpu/simd/math_special.h"
 #include "rush/ops/formulas/formula.h"
 
@@ -102,6 +103,7 @@ void vector_loop(void* out, const LoopOperand* operands, int64_t count) {
   const int64_t steps[] = {operands[kOperand].step * kVectorBytes...};
   auto* target = static_cast<char*>(out);
   for (auto vectors = static_cast<uint64_t>(count) / Vec<T>::size; vectors > 0; --vectors) {
+    if (fetches_ahead(count)) fetch_ahead(target, sources[kOperand]...);
     store_lanes<T>(target, Formula::forward(Vec<T>::load(reinterpret_cast<const T*>(sources[kOperand]))...));
     ((sources[kOperand] += steps[kOperand]), ...);
     target += Vec<T>::size * sizeof(Result<Formula, T>);
