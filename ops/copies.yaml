@@ -12,6 +12,7 @@
 
 - func: _copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)
   variants: none
+  check: check_copy
   cpu: copy_kernel
   cuda: copy_kernel
   accepts: all

@@ -5,19 +5,17 @@ RUSHLIGHT_SAMPLE_SEED draws other calls, and RUSHLIGHT_FUZZ_ROUNDS more of them.
 
 import functools
 import math
-import os
 import random
 from dataclasses import dataclass
 
 import pytest
 
 import rushlight as torch
-from isolation import assert_all_pass
+from isolation import ROUNDS, assert_all_pass
 from rushlight.codegen.model import ListType
 from sample_calls import BY_ENTRY, OPERATORS, SEED, function_of, is_tensor, leaves, map_nested
 from sample_variations import attempt, largest_calls
 
-ROUNDS = int(os.environ.get("RUSHLIGHT_FUZZ_ROUNDS", 1))
 DTYPES = [getattr(torch, name) for name in "float32 int64 float64 bfloat16 bool uint8 int32 complex64".split()]
 RARE_DTYPES = [torch.float16, torch.int8, torch.uint16, torch.uint64, torch.complex32, torch.float8_e5m2]
 INTEGERS = [-1, -2, 0, 7, 65, 2**31 - 1, 2**32, 2**62, 2**63 - 1, -(2**63)]

@@ -1,3 +1,4 @@
+import gc
 import os
 import resource
 import time
@@ -114,6 +115,7 @@ def test_shared_memory_is_not_resized_and_copies_are_private():
 
 def test_more_tensors_can_be_shared_than_the_soft_limit_on_files_allows_and_all_are_closed():
     def check():
+        gc.disable()  # Or it could close files that earlier tests left behind.
         before = len(os.listdir("/proc/self/fd"))
         resource.setrlimit(resource.RLIMIT_NOFILE, (before + 30, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
         tensors = [torch.ones(1).share_memory_() for _ in range(300)]

@@ -38,11 +38,15 @@ void rebind(const Tensor& self, const Storage& storage, Layout layout, KeySet la
 
 }  // namespace
 
-void copy_across_devices(const Tensor& self, const Tensor& src, bool non_blocking) {
+void check_copy(const Tensor& self, const Tensor& src) {
   if (!can_broadcast_to(src.sizes(), self.sizes())) {
     fail("output with shape {} doesn't match the broadcast shape {}", self.sizes(),
          broadcast_sizes(self.sizes(), src.sizes()));
   }
+}
+
+void copy_across_devices(const Tensor& self, const Tensor& src, bool non_blocking) {
+  check_copy(self, src);
   check_writable(self);
   if (self.is_meta()) return;
   check<ErrorKind::NotImplemented>(!src.is_meta(), "Cannot copy out of meta tensor; no data!");

@@ -1,5 +1,6 @@
 // The two layers that keep aliasing honest for every operator: tracking and resolving.
 #include "rush/api/copies.h"
+#include "rush/core/deferred_storage.h"
 #include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
 #include "rush/ops/view_layouts.h"
@@ -69,7 +70,11 @@ void tracking_layer(const Operator& op, KeySet remaining, const Value* arguments
   });
   const SuppressLayers opaque;
   redispatch(op, remaining, arguments, results);
-  for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) { tensor.bump_version(); });
+  for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) {
+    tensor.bump_version();
+    // A write through `.data` leaves the storage's version alone. Another thread may have packed the bytes halfway.
+    if (tensor.impl()->own_version && DeferredStorage::recordings(*tensor.storage()) == 0) tensor.storage()->write();
+  });
 }
 
 /// Copies the tensors whose form the kernel does not accept, and copies back those that it writes.
