@@ -46,13 +46,8 @@ Selection select_slices(const Tensor& self, int64_t dim, const Tensor& index, co
   const Tensor source = alias_as_vector(self);
   const int64_t after = source.dim() - dim - 1;
   const Tensor positions = checked_positions(index, dim, source.size(dim), rule);
-  Selection selection{source.sizes().first(dim), source.strides().first(dim), padded(positions, dim, after),
-                      source.stride(dim)};
-  selection.sizes.append(index.sizes());
-  selection.strides.resize(selection.sizes.size(), 0);
-  selection.sizes.append(source.sizes().last(after));
-  selection.strides.append(source.strides().last(after));
-  return selection;
+  Layout slices = slices_layout(source, dim, index.sizes());
+  return {std::move(slices.sizes), std::move(slices.strides), padded(positions, dim, after), source.stride(dim)};
 }
 
 /// One element for each of `index`, which gives its coordinate along `dim`.
@@ -127,12 +122,10 @@ void put_selection(const Selection& selection, const Tensor& indexed, const Tens
 void reduce_selection(const Selection& selection, const Tensor& indexed, const Tensor& values, Combine combine,
                       bool include_self) {
   const DType dtype = indexed.dtype();
-  if (is_complex(dtype) && (combine == Combine::Max || combine == Combine::Min)) fail_for_dtype("scatter", dtype);
-  if (dtype == DType::Bool && combine == Combine::Mean) fail_for_dtype("scatter", dtype);
+  check_combines(dtype, combine);
   if (!include_self) {
     // An extremum may start from any one of its values.
-    const bool is_extremum = combine == Combine::Max || combine == Combine::Min;
-    write_selection(selection, indexed, is_extremum ? values : element_of(combine == Combine::Product, dtype));
+    write_selection(selection, indexed, is_extremum(combine) ? values : element_of(combine == Combine::Product, dtype));
   }
   combine_selection(selection, indexed, values, combine == Combine::Mean ? Combine::Sum : combine);
 }

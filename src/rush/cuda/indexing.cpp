@@ -35,18 +35,8 @@ Selection select_slices(const Tensor& self, int64_t dim, const Tensor& index, In
   dim = wrap_dim(dim, self.dim());
   const Tensor source = alias_as_vector(self);
   const int64_t after = source.dim() - dim - 1;
-  Selection selection{source.sizes().first(dim),
-                      source.strides().first(dim),
-                      prepared(index, after),
-                      source.stride(dim),
-                      source.size(dim),
-                      dim,
-                      rule};
-  selection.sizes.append(index.sizes());
-  selection.strides.resize(selection.sizes.size(), 0);
-  selection.sizes.append(source.sizes().last(after));
-  selection.strides.append(source.strides().last(after));
-  return selection;
+  const Layout slices = slices_layout(source, dim, index.sizes());
+  return {slices.sizes, slices.strides, prepared(index, after), source.stride(dim), source.size(dim), dim, rule};
 }
 
 /// One element for each of `index`, which gives its coordinate along `dim`.
@@ -102,12 +92,10 @@ void put_selection(Selector select, const Tensor& indexed, const Tensor& values,
 /// scatter_reduce() and index_reduce().
 void reduce_into(const Tensor& out, Selector select, const Tensor& values, Combine combine, bool include_self) {
   const DType dtype = out.dtype();
-  const bool is_extremum = combine == Combine::Max || combine == Combine::Min;
-  if ((is_complex(dtype) && is_extremum) || (dtype == DType::Bool && combine == Combine::Mean))
-    fail_for_dtype("scatter", dtype);
+  check_combines(dtype, combine);
   // An extremum may start from any one of its values.
   if (!include_self)
-    write_selection(select(out), out, is_extremum ? values : element_of(combine == Combine::Product, dtype));
+    write_selection(select(out), out, is_extremum(combine) ? values : element_of(combine == Combine::Product, dtype));
   combine_selection(select, out, values, transfer_of(combine));
   if (combine != Combine::Mean) return;
   const Tensor counts = ones(out.sizes(), {DType::Int64, out.device()});

@@ -26,6 +26,21 @@ Combine parse_scatter_combine(std::string_view name) {
   return name == "add" ? Combine::Sum : Combine::Product;
 }
 
+void check_combines(DType dtype, Combine combine) {
+  if (is_complex(dtype) ? is_extremum(combine) : dtype == DType::Bool && combine == Combine::Mean) {
+    fail_for_dtype("scatter", dtype);
+  }
+}
+
+Layout slices_layout(const Tensor& self, int64_t dim, IntSpan index_sizes) {
+  Layout layout{self.sizes().first(dim), self.strides().first(dim)};
+  layout.sizes.append(index_sizes);
+  layout.strides.resize(layout.sizes.size(), 0);
+  layout.sizes.append(self.sizes().drop_first(dim + 1));
+  layout.strides.append(self.strides().drop_first(dim + 1));
+  return layout;
+}
+
 namespace {
 
 Dims broadcast_index_sizes(TensorSpan indices) {

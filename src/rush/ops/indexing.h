@@ -13,6 +13,12 @@ enum class Combine : uint8_t { Sum, Product, Max, Min, Mean };
 Combine parse_combine(std::string_view name);
 /// Reads that of scatter(), which has names of its own.
 Combine parse_scatter_combine(std::string_view name);
+inline bool is_extremum(Combine combine) { return combine == Combine::Max || combine == Combine::Min; }
+/// Complex numbers have no order, and booleans no mean.
+void check_combines(DType dtype, Combine combine);
+
+/// Whole slices of `self`, with `index_sizes` in the place of `dim`. The strides along those are zero.
+Layout slices_layout(const Tensor& self, int64_t dim, IntSpan index_sizes);
 
 /// The geometry of self[indices], where each index is undefined or holds positions along one dimension.
 struct IndexPlan {
