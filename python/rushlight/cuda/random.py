@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import rushlight as torch
 
-from ._backend import index_of, native
+from ._backend import IS_BUILT, index_of, native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,19 +13,27 @@ if TYPE_CHECKING:
 
     from ._backend import DeviceLike
 
-default_generators: tuple[torch.Generator, ...] = tuple(
-    native.default_generator(index) for index in range(torch.cuda.device_count())
-)
+
+def _generators() -> tuple[torch.Generator, ...]:
+    return tuple(native.default_generator(index) for index in range(torch.cuda.device_count()))
+
+
+def __getattr__(name: str) -> tuple[torch.Generator, ...]:
+    if name != "default_generators":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _generators()
 
 
 def _generator(device: DeviceLike = None) -> torch.Generator:
-    return default_generators[index_of(device)]
+    generator: torch.Generator = native.default_generator(index_of(device))
+    return generator
 
 
 def manual_seed(seed: SupportsInt) -> None:
     """Seeds the current GPU. A seed repeats Rushlight's numbers, which on a GPU are not PyTorch's."""
-    if default_generators:
-        _generator().manual_seed(int(seed))
+    # Programs seed before they fork, and in forked workers, so this must not start the driver or need it.
+    if IS_BUILT:
+        native.default_generator(index_of(None) if torch.cuda.is_initialized() else 0).manual_seed(int(seed))
 
 
 def manual_seed_all(seed: SupportsInt) -> None:
@@ -33,13 +41,11 @@ def manual_seed_all(seed: SupportsInt) -> None:
 
 
 def seed() -> None:
-    if default_generators:
-        _generator().seed()
+    manual_seed(torch.Generator().seed())
 
 
 def seed_all() -> None:
-    if default_generators:
-        manual_seed_all(default_generators[0].seed())
+    manual_seed_all(torch.Generator().seed())
 
 
 def initial_seed() -> int:
@@ -56,10 +62,10 @@ def set_rng_state(new_state: torch.Tensor, device: DeviceLike = "cuda") -> None:
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    return [generator.get_state() for generator in default_generators]
+    return [generator.get_state() for generator in _generators()]
 
 
 def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
     """States for GPUs that this machine lacks are left out."""
-    for generator, state in zip(default_generators, new_states, strict=False):
+    for generator, state in zip(_generators(), new_states, strict=False):
         generator.set_state(state)
