@@ -1,5 +1,6 @@
 """The device tests, which `./dev cuda` runs against the stand-in and `./dev gpu` on a GPU."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -10,6 +11,18 @@ import pytest
 import rushlight as torch
 
 collect_ignore_glob = [] if torch.cuda.is_available() else ["test_*.py"]
+IS_STANDIN = torch.cuda.is_available() and torch.cuda.get_device_name().startswith("Stand-in")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-dtype", action="store_true", help="on the stand-in, try as many dtypes as on a GPU")
+
+
+def pytest_configure(config):
+    # Elsewhere this is a warning, and a slower kernel gives the right answer.
+    config.addinivalue_line("filterwarnings", "error:(cuBLASLt|cuDNN) failed")
+    if IS_STANDIN and not hasattr(config, "workerinput"):
+        importlib.import_module("compile_kernels").prepare_standin()
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +31,8 @@ def finished_work():
     yield
     for device in range(torch.cuda.device_count()):
         torch.cuda.synchronize(device)
+    if IS_STANDIN:  # Each of its waits takes time for all the memory that is in use.
+        torch.cuda.empty_cache()
 
 
 @pytest.fixture
@@ -28,14 +43,20 @@ def two_gpus():
 
 @pytest.fixture
 def standin():
-    if not torch.cuda.get_device_name().startswith("Stand-in"):
+    if not IS_STANDIN:
         pytest.skip("needs the stand-in")
 
 
 @pytest.fixture
-def every_dtype():
+def hardware():
+    if IS_STANDIN:
+        pytest.skip("too slow for the stand-in")
+
+
+@pytest.fixture
+def every_dtype(request):
     """The stand-in is slow, so there the checks of machinery that all dtypes share use one."""
-    return not torch.cuda.get_device_name().startswith("Stand-in")
+    return not IS_STANDIN or request.config.getoption("--every-dtype")
 
 
 @pytest.fixture

@@ -78,9 +78,7 @@ def test_offsets_beyond_32_bits():
     assert (rows[:, -2:] * 2).tolist() == [[0, 0], [2, 2], [4, 4]]
 
 
-def test_more_than_2_to_the_32_elements(every_dtype):
-    if not every_dtype:
-        pytest.skip("too slow for the stand-in")
+def test_more_than_2_to_the_32_elements(hardware):
     x = torch.ones(2**16 + 1, 2**16 + 1, dtype=torch.uint8, device="cuda")
     x += torch.arange(2**16 + 1, device="cuda").to(torch.uint8)[:, None]
     x += 1
@@ -105,6 +103,12 @@ def test_casts_give_the_cpu_bits(source):
     x = torch.tensor([0, 1, 1.5, 2.5, 99.9, 127]).to(source)
     for target in DTYPES:
         assert torch.equal(x.cuda().to(target).cpu().view(torch.uint8), x.to(target).view(torch.uint8)), target
+
+
+def test_negative_floats_wrap_into_unsigned_integers():
+    x = torch.tensor([-1.5, -200.0, 3.0])
+    for target in (torch.uint8, torch.uint16, torch.uint32, torch.uint64):
+        assert x.cuda().to(target).tolist() == x.long().to(target).tolist()
 
 
 @pytest.mark.parametrize("target", [torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2], ids=str)

@@ -1,10 +1,10 @@
 """Gathers, scatters, masks and joins."""
 
 import pytest
+from cpu_agreement import assert_agrees, below, deterministic_algorithms, normal
 
 import rushlight as torch
 import rushlight.nn.functional as F
-from agreement import assert_agrees, below, deterministic_algorithms, normal
 
 
 @pytest.mark.parametrize("width", [1, 3, 4, 6, 64])

@@ -3,10 +3,10 @@
 import math
 
 import pytest
+from cpu_agreement import assert_agrees, below, normal
 
 import rushlight as torch
 import rushlight.nn.functional as F
-from agreement import assert_agrees, below, normal
 
 FORMATS = [torch.contiguous_format, torch.channels_last]
 # The longest rows do not fit in registers.

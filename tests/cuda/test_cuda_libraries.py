@@ -4,15 +4,20 @@ import contextlib
 import ctypes
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cpu_agreement import assert_agrees, below, normal, switched
 
 import rushlight as torch
 import rushlight.nn.functional as F
-from agreement import assert_agrees, below, normal, switched
-
 
 pytestmark = pytest.mark.usefixtures("full_precision")
+
+
+def standin_counter(library, name):
+    folder = os.environ["RUSHLIGHT_CUDA_LIBRARIES"].split(os.pathsep)[0]
+    return ctypes.c_int.in_dll(ctypes.CDLL(os.path.join(folder, library)), name)
 
 
 @contextlib.contextmanager
@@ -21,8 +26,7 @@ def cudnn_calls(count):
     if not torch.cuda.get_device_name().startswith("Stand-in"):
         yield
         return
-    library = ctypes.CDLL(os.path.join(os.environ["RUSHLIGHT_CUDA_LIBRARIES"].split(os.pathsep)[0], "libcudnn.so.9"))
-    counter = ctypes.c_int.in_dll(library, "standin_cudnn_executions")
+    counter = standin_counter("libcudnn.so.9", "standin_cudnn_executions")
     before = counter.value
     yield
     assert counter.value - before == count
@@ -88,6 +92,18 @@ def test_a_beta_of_zero_ignores_nans():
     assert_agrees(lambda a: torch.addmm(a * math.nan, a, a, beta=0), normal(3, 3))
 
 
+def test_more_batches_than_a_grid_holds():
+    a, b = normal(70000, 1, 2), normal(70000, 2, 1)
+    assert_agrees(lambda a, b, c: (a @ b, c.baddbmm_(a, b)), a, b, normal(70000, 1, 1))
+
+
+def test_a_product_that_cublaslt_fails_is_still_right(standin):
+    a, b, c = normal(5, 6), normal(6, 7), normal(5, 7)
+    standin_counter("libcublasLt.so.13", "standin_cublaslt_failures").value = 1
+    with pytest.warns(UserWarning, match="cuBLASLt failed"):
+        torch.testing.assert_close(c.cuda().addmm_(a.cuda(), b.cuda()).cpu(), c + a @ b)
+
+
 def relative_error(function, *inputs):
     exact = function(*(x.double() for x in inputs))
     return ((function(*(x.cuda() for x in inputs)).cpu() - exact).norm() / exact.norm()).item()
@@ -141,6 +157,23 @@ def test_convolutions_and_their_gradients_agree(convolve, image, kernel, options
 def test_timing_the_engines_leaves_the_result_right():
     with switched(torch.backends.cudnn, "benchmark", True):
         assert_agrees(F.conv2d, normal(1, 2, 5, 5), normal(3, 2, 3, 3), gradients=True)
+
+
+def test_an_engine_that_fails_gives_way_to_the_next_and_the_last_to_our_kernel(standin):
+    failures = standin_counter("libcudnn.so.9", "standin_cudnn_failures")
+    with cudnn_calls(1), switched(failures, "value", 1):
+        assert_agrees(F.conv2d, normal(1, 2, 6, 5), normal(3, 2, 3, 3))
+    x, weight = normal(1, 2, 5, 6), normal(3, 2, 3, 3)
+    with cudnn_calls(0), switched(failures, "value", 1000), pytest.warns(UserWarning, match="cuDNN failed"):
+        torch.testing.assert_close(F.conv2d(x.cuda(), weight.cuda()).cpu(), F.conv2d(x, weight))
+
+
+def test_threads_can_time_engines_at_once():
+    def convolve(size):
+        return F.conv2d(torch.ones(1, 1, size, size).cuda(), torch.ones(1, 1, 2, 2).cuda()).cpu().sum().item()
+
+    with switched(torch.backends.cudnn, "benchmark", True), ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(convolve, range(3, 7))) == [16, 36, 64, 100]
 
 
 def test_convolutions_that_cudnn_refuses_agree():

@@ -3,9 +3,9 @@
 import math
 
 import pytest
+from cpu_agreement import assert_agrees, below, normal
 
 import rushlight as torch
-from agreement import assert_agrees, below, normal
 
 # A team is one thread, part of a warp, several warps, or several blocks; and lies along memory or across it.
 SHAPES = [

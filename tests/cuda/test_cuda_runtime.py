@@ -70,13 +70,25 @@ def test_the_gpu_goes_on_after_running_out_of_memory():
     held = []
     with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory. Tried to allocate"):
         while True:
-            held.append(empty(total // 3))
+            held.append(empty(total * 2 // 5))
     assert len(held) == 2
     held.clear()
-    assert empty(total * 3 // 4)[-1].fill_(7).item() == 7  # The cached thirds must be given back for this.
+    assert empty(total * 3 // 4)[-1].fill_(7).item() == 7  # The cached parts must be given back for this.
     with pytest.raises(torch.cuda.OutOfMemoryError):
         empty(1 << 62)
     torch.cuda.empty_cache()
+
+
+def test_a_kernel_loads_when_the_cache_holds_all_the_memory(run_python, standin):
+    run_python(
+        """
+        x = torch.tensor([1.0, 2.0]).cuda()
+        out = torch.empty_like(x)
+        torch.empty(torch.cuda.mem_get_info()[0], dtype=torch.uint8, device="cuda")
+        assert torch.cuda.mem_get_info()[0] == 0 and torch.neg(x, out=out).tolist() == [-1, -2]
+        """,
+        RUSHLIGHT_CUDA_CHECK_MEMORY=None,
+    )
 
 
 def test_a_process_can_be_held_to_a_share_of_memory():
@@ -133,8 +145,8 @@ def test_events_time_and_report_progress():
     with pytest.raises(ValueError, match="recorded"):
         start.elapsed_time(end)
     start.record()
-    keep_busy()
     torch.ones(1000, device="cuda").exp()
+    keep_busy()  # Last, since compiling a kernel would let the GPU catch up.
     end.record()
     with pytest.raises(RuntimeError, match="completed"):
         start.elapsed_time(end)
@@ -271,7 +283,7 @@ def test_kernels_are_kept_on_disk_and_damaged_entries_replaced(run_python, tmp_p
     entry, written = run()
     assert run() == (entry, written)
     whole = entry.read_bytes()
-    for damaged in (b"", whole[:-100], whole[:200] + bytes([whole[200] ^ 1]) + whole[201:]):
+    for damaged in (b"", whole[:-10], whole[:-10] + bytes([whole[-10] ^ 1]) + whole[-9:]):
         entry.write_bytes(damaged)
         run()
         assert entry.read_bytes() != damaged
@@ -295,6 +307,23 @@ def test_a_forked_child_is_told_why_it_has_no_gpu(run_python):
                 os._exit("spawn" not in str(error))
             os._exit(1)
         assert os.wait()[1] == 0 and x.tolist() == [1, 1, 1]
+        """
+    )
+
+
+def test_seeding_works_on_either_side_of_a_fork(run_python):
+    run_python(
+        """
+        import os
+        torch.cuda.manual_seed(5)
+        if os.fork() == 0:
+            os._exit(torch.ones(1).cuda().item() != 1 or torch.cuda.initial_seed() != 5)
+        assert os.wait()[1] == 0
+        torch.cuda.init()
+        if os.fork() == 0:
+            torch.cuda.manual_seed(6)
+            os._exit(0)
+        assert os.wait()[1] == 0
         """
     )
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import rushlight as torch
-from sample_calls import Call, is_tensor
+from sample_calls import BY_NAME, Call, Drawn, is_tensor, leaves
 from samples.table import KINDS
 from test_operators import (
     assert_same,
@@ -18,7 +19,10 @@ from test_operators import (
     with_lazy_bits,
 )
 
-pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("full_precision")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore", "error:.*so a slower kernel takes its place"),
+    pytest.mark.usefixtures("full_precision"),
+]
 
 
 def on_gpu(call, **options):
@@ -47,6 +51,22 @@ def test_results_and_gradients_agree_with_the_cpu(row):
     run_check("cuda", row, check_agreement)
     for sample in row.samples if torch.bfloat16 in row.dtypes else ():
         check_agreement(Call(row, sample, torch.float16))
+
+
+@for_rows(lambda row: any("formula" in operator.entry.keys for operator in BY_NAME[row.name]))
+def test_formulas_agree_in_the_dtypes_that_the_samples_leave_out(row):
+    for dtype in (torch.bool, torch.int32, torch.int64, torch.uint64, torch.complex64, torch.complex128):
+        for sample in () if dtype in row.dtypes else row.samples:
+            call = Call(row, sample, dtype)
+            if not all(np.isfinite(value.array).all() for value in leaves(call.drawn) if isinstance(value, Drawn)):
+                continue  # Processors differ in what integers they make of these.
+            try:
+                expected = call.results()
+            except RuntimeError:
+                with pytest.raises(RuntimeError):
+                    [result.cpu() for result in on_gpu(call).results()]
+            else:
+                assert_same(call, on_gpu(call).results(), expected, slack=3)
 
 
 @for_rows()

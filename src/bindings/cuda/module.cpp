@@ -4,8 +4,8 @@
 #include "bindings/python.h"
 #include "rush/core/gpu_settings.h"
 #include "rush/cuda/compiler.h"
+#include "rush/cuda/cudnn.h"
 #include "rush/cuda/graph.h"
-#include "rush/cuda/libraries.h"
 #include "rush/dispatch/gpu.h"
 #include "rush/ops/recorder.h"
 
@@ -40,13 +40,14 @@ void bind_devices(nb::module_& module) {
   module.def(
       "default_generator", [](int8_t device) { return &default_generator({DeviceType::CUDA, device}); },
       nb::rv_policy::reference);
-  module.def("check_compiles", [](const std::string& source, const nb::list& names, int architecture) {
-    std::vector<std::string> spelled;
-    for (const nb::handle name : names) spelled.push_back(nb::cast<std::string>(name));
-    check(!spelled.empty(), "no kernel was named");
-    const LongComputation compiling;
-    return check_compiles(source, spelled, architecture);
-  });
+  module.def("check_compiles",
+             [](const std::string& source, const nb::list& names, int architecture, bool is_optimized) {
+               std::vector<std::string> spelled;
+               for (const nb::handle name : names) spelled.push_back(nb::cast<std::string>(name));
+               check(!spelled.empty(), "no kernel was named");
+               const LongComputation compiling;
+               return check_compiles(source, spelled, architecture, is_optimized);
+             });
 }
 
 void bind_settings(nb::module_& module) {
@@ -61,11 +62,7 @@ void bind_settings(nb::module_& module) {
       .def_rw("attention_uses_cudnn", &GpuSettings::attention_uses_cudnn)
       .def_rw("is_deterministic", &GpuSettings::is_deterministic);
   module.attr("settings") = nb::cast(gpu_settings, nb::rv_policy::reference);
-  module.def("cudnn_version", [] {
-    size_t (*version)() = nullptr;
-    Library("libcudnn.so.9").bind(version, "cudnnGetVersion");
-    return version();
-  });
+  module.def("cudnn_version", [] { return cudnn::version() > 0 ? nb::cast(cudnn::version()) : nb::none(); });
 }
 
 void bind_streams(nb::module_& module) {

@@ -60,15 +60,9 @@ const Counterparts& counterparts() {
   return *all;
 }
 
-void warn_once(const Operator& op, const std::string& lack) {
-  static constinit std::mutex mutex;
-  static auto* const given = new std::unordered_set<std::string>;
-  const std::string message = format("{}() has {}, so it runs on the CPU. docs/compatibility.md lists such operators",
-                                     op.origin != nullptr ? op.origin->name : op.name, lack);
-  std::unique_lock lock(mutex);
-  const bool is_new = given->insert(message).second;
-  lock.unlock();
-  if (is_new) warn(message);
+void warn_of_cpu(const Operator& op, const std::string& lack) {
+  warn_once(format("{}() has {}, so it runs on the CPU. docs/compatibility.md lists such operators",
+                   op.origin != nullptr ? op.origin->name : op.name, lack));
 }
 
 void run_on_cpu(const Operator& op, Device device, const Value* arguments, Results& results) {
@@ -108,7 +102,7 @@ void run_kernel(const Operator& op, const Operator& counterpart, Device device, 
     redispatch(counterpart, 0, arguments, results);
   } catch (const NoKernel& lack) {
     results.tensors.clear();
-    warn_once(op, lack.what());
+    warn_of_cpu(op, lack.what());
     run_on_cpu(op, device, arguments, results);
   }
 }
@@ -139,7 +133,7 @@ void run(const Operator& op, Device device, const Value* arguments, Results& res
 
   const Operator* counterpart = counterparts().of(op);
   if (counterpart == nullptr) {
-    warn_once(op, "no CUDA kernel");
+    warn_of_cpu(op, "no CUDA kernel");
     return run_on_cpu(op, device, arguments, results);
   }
   if (!has_host_scalars) return run_kernel(op, *counterpart, device, arguments, results);
@@ -153,12 +147,21 @@ void run(const Operator& op, Device device, const Value* arguments, Results& res
 
 }  // namespace
 
+void warn_once(const std::string& message) {
+  static constinit std::mutex mutex;
+  static auto* const given = new std::unordered_set<std::string>;
+  std::unique_lock lock(mutex);
+  const bool is_new = given->insert(message).second;
+  lock.unlock();
+  if (is_new) warn(message);
+}
+
 void fill_later(const Operator& op, Fill fill, const Value* arguments, TensorSpan outputs) {
   const ScopedValue<const char*> name(running_operator, op.name);
   try {
     fill(arguments, outputs.data());
   } catch (const NoKernel& lack) {
-    warn_once(op, lack.what());
+    warn_of_cpu(op, lack.what());
     Results results;
     run_on_cpu(op.origin != nullptr ? *op.origin : *find_operator(op.name, op.overload), current_device(), arguments,
                results);

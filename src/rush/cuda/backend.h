@@ -17,4 +17,7 @@ void copy_between_devices(const Tensor& target, const Tensor& source, bool non_b
 /// Tells the allocator that the current stream of the tensor's device uses its memory.
 void note_use(const Tensor& tensor);
 
+/// It takes the host's lock, so the caller holds none of ours.
+void warn_once(const std::string& message);
+
 }  // namespace rush::cuda

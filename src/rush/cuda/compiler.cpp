@@ -75,9 +75,10 @@ class Hash {
 /// A source with the headers that it reaches, and the options for one architecture.
 class Compilation {
  public:
-  Compilation(const std::string& source, int architecture)
+  Compilation(const std::string& source, int architecture, bool is_optimized = true)
       : source_("#include \"rush/cuda/device/prelude.cuh\"\n" + source +
-                "\nusing namespace rush;\nusing namespace rush::cuda;\n") {
+                "\nusing namespace rush;\nusing namespace rush::cuda;\n"),
+        is_optimized_(is_optimized) {
     add_headers(source_);
     const std::vector<int>& known = nvrtc().architectures;
     const auto newer = std::ranges::upper_bound(known, architecture);
@@ -124,8 +125,12 @@ class Compilation {
   Compilation& operator=(const Compilation&) = delete;
 
  private:
-  std::array<const char*, 4> options() const {
-    return {target_.c_str(), "--std=c++20", "--device-as-default-execution-space", "--minimal"};
+  /// FMA is only ever explicit, as on the CPU: the formulas count on each rounding, and so does fusing them.
+  std::vector<const char*> options() const {
+    std::vector all = {target_.c_str(), "--std=c++20", "--device-as-default-execution-space", "--minimal",
+                       "--fmad=false"};
+    if (!is_optimized_) all.push_back("--Ofast-compile=max");
+    return all;
   }
 
   void add_headers(std::string_view text) {
@@ -151,6 +156,7 @@ class Compilation {
   }
 
   std::string source_;
+  bool is_optimized_;
   std::vector<const char*> header_names_;
   std::vector<const char*> header_texts_;
   std::string target_;
@@ -226,8 +232,8 @@ Binary compile(const Program& program, int architecture, bool ignores_cache) {
   return binary;
 }
 
-std::string check_compiles(const std::string& source, Span<std::string> names, int architecture) {
-  return Compilation(source, architecture).run(names);
+std::string check_compiles(const std::string& source, Span<std::string> names, int architecture, bool is_optimized) {
+  return Compilation(source, architecture, is_optimized).run(names);
 }
 
 }  // namespace rush::cuda

@@ -23,7 +23,7 @@ struct Binary {
 Binary compile(const Program& program, int architecture, bool ignores_cache = false);
 
 /// Compiles several kernels of one source, and keeps nothing. It needs no driver. Returns NVRTC's warnings.
-std::string check_compiles(const std::string& source, Span<std::string> names, int architecture);
+std::string check_compiles(const std::string& source, Span<std::string> names, int architecture, bool is_optimized);
 
 /// Source text that was made at run time, as the `file` of a KernelName. Equal texts give the same address.
 const char* generated_file(const std::string& text);

@@ -5,6 +5,7 @@
 
 #include "rush/core/gpu_settings.h"
 #include "rush/cuda/arguments.h"
+#include "rush/cuda/backend.h"
 #include "rush/cuda/cublaslt_api.h"
 #include "rush/cuda/libraries.h"
 #include "rush/cuda/plan_cache.h"
@@ -15,6 +16,8 @@ namespace {
 using namespace cublaslt;
 
 constexpr uintptr_t kFullAlignment = 256;  // What the heuristics assume, unless they are told otherwise.
+/// Its kernels spread batches along a dimension of the grid that ends at 65,535.
+constexpr int64_t kMostBatches = 32768;
 
 struct Functions {
   Functions() {
@@ -34,11 +37,19 @@ const Functions& library() {
   return loaded;
 }
 
+/// Leaves the product to our own kernel. If it is the device that has failed, launching that one raises.
+struct Refusal {
+  int status;
+};
+
 void check_status(int status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  const std::string_view reason = library().cublasLtGetStatusString(status);
-  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<ErrorKind::OutOfMemory>("CUDA out of memory in cuBLASLt: {}", reason);
-  fail("CUDA error in cuBLASLt: {} (status {})", reason, status);
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<ErrorKind::OutOfMemory>("CUDA out of memory in cuBLASLt");
+  if (status != CUBLAS_STATUS_SUCCESS) throw Refusal{status};
+}
+
+/// What the first element of every batch is aligned to.
+int64_t batch_alignment(const void* data, const BlasMatrix& matrix, DType dtype) {
+  return alignment_of(data, kFullAlignment | static_cast<uintptr_t>(matrix.batch_stride * itemsize(dtype)));
 }
 
 using Owned = std::unique_ptr<void, int (*)(void*)>;
@@ -116,13 +127,13 @@ Owned describe_preferences(const BlasProduct& product) {
     set<uint32_t>(setter, preferences, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                   CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
-  const auto align = [&](int attribute, const void* data) {
-    set<uint32_t>(setter, preferences, attribute, static_cast<uint32_t>(alignment_of(data, kFullAlignment)));
+  const auto align = [&](int attribute, const void* data, const BlasMatrix& matrix, DType dtype) {
+    set<uint32_t>(setter, preferences, attribute, static_cast<uint32_t>(batch_alignment(data, matrix, dtype)));
   };
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, product.a.data);
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, product.b.data);
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, product.c);
-  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, product.d.data);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, product.a.data, product.a, product.factor_dtype);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, product.b.data, product.b, product.factor_dtype);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, product.c, product.d, product.result_dtype);
+  align(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, product.d.data, product.d, product.result_dtype);
   return preferences;
 }
 
@@ -131,7 +142,6 @@ struct Plan {
       : operation(describe_operation(p)),
         a(describe_matrix(p.a, p.factor_dtype, p.m, p.k, p.batches)),
         b(describe_matrix(p.b, p.factor_dtype, p.k, p.n, p.batches)),
-
         d(describe_matrix(p.d, p.result_dtype, p.m, p.n, p.batches)) {
     int count = 0;
     const int status = library().cublasLtMatmulAlgoGetHeuristic(
@@ -170,11 +180,7 @@ struct State {
   PlanCache<Plan> plans;
 };
 
-}  // namespace
-
-bool try_blas_product(const BlasProduct& product) {
-  if (product.m > INT32_MAX || product.n > INT32_MAX || product.k > INT32_MAX || product.batches > INT32_MAX)
-    return false;
+bool try_planned_product(const BlasProduct& product) {
   const Functions& lt = library();
   static State& state = *new State;  // Never destroyed: the library may be unloaded first.
   const std::lock_guard lock(state.mutex);
@@ -197,6 +203,36 @@ bool try_blas_product(const BlasProduct& product) {
                                  plan.b.get(), beta, product.c, plan.d.get(), const_cast<void*>(product.d.data),
                                  plan.d.get(), plan.choice.algorithm, workspace.data(), bytes, current_stream()));
   return true;
+}
+
+/// Up to kMostBatches of the product, from batch `first`.
+BlasProduct part_of(BlasProduct product, int64_t first) {
+  const auto advance = [first](const void*& data, const BlasMatrix& matrix, DType dtype) {
+    data = static_cast<const char*>(data) + first * matrix.batch_stride * itemsize(dtype);
+  };
+  advance(product.a.data, product.a, product.factor_dtype);
+  advance(product.b.data, product.b, product.factor_dtype);
+  advance(product.c, product.d, product.result_dtype);
+  advance(product.d.data, product.d, product.result_dtype);
+  product.batches = std::min(product.batches - first, kMostBatches);
+  return product;
+}
+
+}  // namespace
+
+bool try_blas_product(const BlasProduct& product) {
+  if (product.m > INT32_MAX || product.n > INT32_MAX || product.k > INT32_MAX) return false;
+  int64_t done = 0;
+  try {
+    while (done < product.batches && try_planned_product(part_of(product, done))) done += kMostBatches;
+  } catch (const Refusal& refusal) {
+    warn_once(format("cuBLASLt failed ({}), so a slower kernel takes its place",
+                     std::string_view(library().cublasLtGetStatusString(refusal.status))));
+  }
+  if (done >= product.batches) return true;
+  // Starting again could add to some batches twice.
+  check(done == 0 || product.beta.equals(0), "cuBLASLt took only {} of {} batches", done, product.batches);
+  return false;
 }
 
 }  // namespace rush::cuda

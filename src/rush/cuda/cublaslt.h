@@ -27,7 +27,7 @@ struct BlasProduct {
   Scalar beta = 0;
 };
 
-/// Queues the product on the current stream. Returns false if cuBLASLt has no algorithm for it.
+/// Queues the product on the current stream. Returns false if cuBLASLt has no algorithm for it, or fails.
 bool try_blas_product(const BlasProduct& product);
 
 }  // namespace rush::cuda

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "rush/cuda/arguments.h"
+#include "rush/cuda/backend.h"
+#include "rush/cuda/driver.h"
 #include "rush/cuda/libraries.h"
 #include "rush/cuda/plan_cache.h"
 
@@ -36,18 +38,34 @@ const Functions& library() {
   return loaded;
 }
 
-void check_status(int status) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  char detail[512] = {};
-  library().cudnnGetLastErrorString(detail, sizeof(detail));
-  fail("cuDNN error: {}. {}", std::string_view(library().cudnnGetErrorString(status)), std::string_view(detail));
+/// Why cuDNN cannot be loaded, or nothing. A toolkit does not include it.
+const std::string& absence() {
+  static const auto* const reason = new std::string([]() -> std::string {
+    try {
+      library();
+      return {};
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }());
+  return *reason;
 }
-
-/// Ends the building of a graph, a part of which cuDNN has refused.
-struct Unsupported {};
 
 /// The thousands of a status are its category.
 bool is_unsupported(int status) { return status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000; }
+
+/// Leaves the operation to our own kernels. If it is the device that has failed, launching those raises.
+struct Refusal {
+  std::string fault;  // Empty if cuDNN merely does not support the operation.
+};
+
+void check_status(int status) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  if (is_unsupported(status)) throw Refusal();
+  char detail[512] = {};
+  library().cudnnGetLastErrorString(detail, sizeof(detail));
+  throw Refusal{format("{} {}", std::string_view(library().cudnnGetErrorString(status)), std::string_view(detail))};
+}
 
 /// Returns how many elements the attribute has, up to `capacity`.
 int64_t read(const Descriptor& descriptor, int attribute, int type, void* elements, int64_t capacity = 1) {
@@ -93,6 +111,7 @@ struct Plan {
   Descriptor configuration;
   Descriptor execution;  // Null if no engine takes the operation.
   int64_t workspace_bytes = 0;
+  std::string fault;  // Of the last engine that failed.
 };
 
 /// One call of an operation.
@@ -113,13 +132,13 @@ struct Call {
     check_status(library().cudnnBackendExecute(handle, execution.raw(), pack.finish()));
   }
 
-  /// After a run that loads the kernels. No operation reads what it writes, so it can be repeated.
+  /// No operation reads what it writes, so it can be repeated. The waits keep the host's lock, or a thread that took
+  /// it and then came here would wait for this one for ever.
   Duration time(const Descriptor& execution, const Workspace& workspace) const {
-    execute(execution, workspace);
-    synchronize_stream();
+    expect_success(driver.cuStreamSynchronize(current_stream()));
     const auto start = std::chrono::steady_clock::now();
     for (int run = 0; run < kTimedRuns; ++run) execute(execution, workspace);
-    synchronize_stream();
+    expect_success(driver.cuStreamSynchronize(current_stream()));
     return std::chrono::steady_clock::now() - start;
   }
 
@@ -138,23 +157,29 @@ std::exception_ptr try_allocate(std::optional<Workspace>& workspace, int64_t byt
   return nullptr;
 }
 
+/// Some engines only fail when they are run, so this runs the one that it chooses.
 void choose_engine(Plan& plan, void* graph, const Call& call, const EngineRules& rules) {
   int64_t tried = 0;
   Duration best_time{};
   std::exception_ptr shortage;
   for (const int mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (Descriptor& configuration : ranked_configurations(graph, mode)) {
-      if (!is_allowed(configuration, rules)) continue;
       Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, static_cast<const void*>(&call.handle))
-          .set_descriptor(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration.raw());
-      // An engine that compiles its kernel here may fail in more ways than by refusing, and the next one may not.
-      if (library().cudnnBackendFinalize(execution.raw()) != CUDNN_STATUS_SUCCESS) continue;
       int64_t bytes = 0;
-      read(execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
       std::optional<Workspace> workspace;
-      shortage = try_allocate(workspace, bytes);
-      if (!workspace) continue;
+      try {
+        if (!is_allowed(configuration, rules)) continue;
+        execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, static_cast<const void*>(&call.handle))
+            .set_descriptor(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration.raw())
+            .finish();
+        read(execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
+        shortage = try_allocate(workspace, bytes);
+        if (!workspace) continue;
+        call.execute(execution, *workspace);
+      } catch (const Refusal& refusal) {
+        if (!refusal.fault.empty()) plan.fault = refusal.fault;
+        continue;
+      }
       const auto time = rules.is_timed ? call.time(execution, *workspace) : Duration();
       if (tried == 0 || time < best_time) {
         best_time = time;
@@ -199,9 +224,39 @@ struct State {
   PlanCache<Plan> plans;
 };
 
+bool try_planned(IntSpan settings, Span<Operand> operands, const EngineRules& rules,
+                 FunctionRef<void*(GraphBuilder&)> describe) {
+  static State& state = *new State;  // Never destroyed: the library may be unloaded first.
+  const std::lock_guard lock(state.mutex);
+  void*& handle = state.handles[current_device().index];
+  if (handle == nullptr) check_status(library().cudnnCreate(&handle));
+  check_status(library().cudnnSetStream(handle, current_stream()));
+  const Call call{handle, operands};
+  bool has_run = false;
+  Plan& plan = state.plans.find(key_of(settings, operands, rules), [&] {
+    Plan made;
+    GraphBuilder builder(operands, made.parts);
+    EngineRules possible = rules;
+    possible.is_timed = rules.is_timed && !is_capturing();
+    try {
+      choose_engine(made, builder.graph_of(describe(builder), handle), call, possible);
+      has_run = !possible.is_timed;  // Or else the result is that of the last engine, and not the best.
+    } catch (const Refusal& refusal) {
+      made.fault = refusal.fault;
+    }
+    return made;
+  });
+  if (plan.execution.raw() == nullptr) {
+    if (!plan.fault.empty()) throw Refusal{std::exchange(plan.fault, {})};
+    return false;
+  }
+  if (!has_run) call.execute(plan.execution, Workspace(plan.workspace_bytes));
+  return true;
+}
+
 }  // namespace
 
-int64_t version() { return static_cast<int64_t>(library().cudnnGetVersion()); }
+int64_t version() { return absence().empty() ? static_cast<int64_t>(library().cudnnGetVersion()) : 0; }
 
 int data_type(DType dtype) {
   switch (dtype) {
@@ -236,7 +291,7 @@ void* Descriptor::finish() {
 }
 
 void* GraphBuilder::add(Descriptor& descriptor) {
-  if (!descriptor.try_finish()) throw Unsupported();
+  descriptor.finish();
   return owned_.emplace_back(std::move(descriptor)).raw();
 }
 
@@ -262,27 +317,14 @@ void* GraphBuilder::graph_of(void* operation, void* handle) {
 
 bool try_run(IntSpan settings, Span<Operand> operands, const EngineRules& rules,
              FunctionRef<void*(GraphBuilder&)> describe) {
-  static State& state = *new State;  // Never destroyed: the library may be unloaded first.
-  const std::lock_guard lock(state.mutex);
-  void*& handle = state.handles[current_device().index];
-  if (handle == nullptr) check_status(library().cudnnCreate(&handle));
-  check_status(library().cudnnSetStream(handle, current_stream()));
-  const Call call{handle, operands};
-  const Plan& plan = state.plans.find(key_of(settings, operands, rules), [&] {
-    Plan made;
-    GraphBuilder builder(operands, made.parts);
-    EngineRules possible = rules;
-    possible.is_timed = rules.is_timed && !is_capturing();
-    try {
-      choose_engine(made, builder.graph_of(describe(builder), handle), call, possible);
-    } catch (const Unsupported&) {
-      return Plan();
-    }
-    return made;
-  });
-  if (plan.execution.raw() == nullptr) return false;
-  call.execute(plan.execution, Workspace(plan.workspace_bytes));
-  return true;
+  std::string fault = absence();
+  try {
+    if (fault.empty()) return try_planned(settings, operands, rules, describe);
+  } catch (const Refusal& refusal) {
+    fault = refusal.fault;
+  }
+  if (!fault.empty()) warn_once(format("cuDNN failed ({}), so a slower kernel takes its place", fault));
+  return false;
 }
 
 }  // namespace rush::cuda::cudnn

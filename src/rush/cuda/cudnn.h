@@ -11,7 +11,7 @@
 
 namespace rush::cuda::cudnn {
 
-/// As cudnnGetVersion() gives it: 92900 is 9.29.0.
+/// As cudnnGetVersion() gives it: 92900 is 9.29.0. It is 0 if cuDNN is not installed.
 int64_t version();
 
 /// A backend descriptor. Attributes are set in a chain, which finish() ends.
@@ -36,7 +36,7 @@ class Descriptor {
   Descriptor& set_descriptor(int attribute, void* value) {
     return set(attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR, static_cast<const void*>(&value));
   }
-  /// False if cuDNN does not support what is described. It throws on any other failure.
+  /// False if cuDNN does not support what is described.
   bool try_finish();
   void* finish();
 
@@ -88,8 +88,9 @@ struct EngineRules {
   bool is_timed;  // Runs the likeliest few and keeps the fastest.
 };
 
-/// Queues an operation on the current stream, or returns false if no engine takes it. `describe` returns its
-/// descriptor, and is only called for a new combination of `settings`, rules and operands' layouts.
+/// Queues an operation on the current stream. Returns false if no engine takes it, or, with a warning, if cuDNN fails
+/// or is not installed. `describe` returns the operation's descriptor, and is only called for a new combination of
+/// `settings`, rules and operands' layouts.
 bool try_run(IntSpan settings, Span<Operand> operands, const EngineRules& rules,
              FunctionRef<void*(GraphBuilder&)> describe);
 

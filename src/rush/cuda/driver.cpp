@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <vector>
@@ -25,10 +26,12 @@ void add_folders(std::vector<std::string>& paths, const char* folders, const std
   }
 }
 
-void* open_library(const std::string& name) {
+/// `complaint` gets the loader's reason for the first file that exists and does not load.
+void* open_library(const std::string& name, std::string* complaint = nullptr) {
+  // Asking takes the host's lock. The driver is opened first, so that never happens under a lock of ours.
+  static const std::string& packages = *new std::string(package_folders());
   std::vector<std::string> paths;
   add_folders(paths, std::getenv("RUSHLIGHT_CUDA_LIBRARIES"), "/" + name);
-  const std::string packages = package_folders();
   add_folders(paths, packages.c_str(), "/nvidia/cu13/lib/" + name);
   add_folders(paths, packages.c_str(), "/nvidia/cudnn/lib/" + name);
   paths.push_back(name);
@@ -36,6 +39,8 @@ void* open_library(const std::string& name) {
   paths.push_back("/usr/local/cuda/lib64/" + name);
   for (const std::string& path : paths) {
     if (void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+    const std::string reason = dlerror();
+    if (complaint != nullptr && complaint->empty() && access(path.c_str(), F_OK) == 0) *complaint = " (" + reason + ")";
   }
   return nullptr;
 }
@@ -109,11 +114,13 @@ void fail_for_result(CUresult result) {
   fail("CUDA error: {}", describe(result));
 }
 
-Library::Library(const char* name) : name_(name), handle_(open_library(name)) {
+Library::Library(const char* name) : name_(name) {
+  std::string complaint;
+  handle_ = open_library(name, &complaint);
   check(handle_ != nullptr,
-        "{} could not be loaded. Install Rushlight's `cuda` extra, or a CUDA 13 toolkit, or name the library's folder "
-        "in RUSHLIGHT_CUDA_LIBRARIES",
-        name);
+        "{} could not be loaded{}. Install Rushlight's `cuda` extra, or name the library's folder in "
+        "RUSHLIGHT_CUDA_LIBRARIES",
+        name, complaint);
   open_companions(name, handle_);
 }
 

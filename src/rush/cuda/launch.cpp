@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "rush/cuda/allocator.h"
 #include "rush/cuda/compiler.h"
 #include "rush/cuda/driver.h"
 
@@ -68,14 +69,18 @@ CUfunction load(const KernelName& name) {
   const bool is_generated = kernels().generated.contains(name.file);
   const Program program{is_generated ? name.file : format("#include \"rush/cuda/device/{}\"", name.file), spell(name)};
   const int architecture = 10 * current_properties().major + current_properties().minor;
-  Binary binary = compile(program, architecture);
-  CUmodule module = nullptr;
-  if (driver.cuModuleLoadData(&module, binary.image.c_str()) != CUDA_SUCCESS) {
-    binary = compile(program, architecture, true);
-    expect_success(driver.cuModuleLoadData(&module, binary.image.c_str()));
-  }
   CUfunction function = nullptr;
-  expect_success(driver.cuModuleGetFunction(&function, module, binary.symbol.c_str()));
+  const auto try_load = [&](const Binary& binary) {
+    CUmodule module = nullptr;
+    const CUresult result = driver.cuModuleLoadData(&module, binary.image.c_str());
+    return result != CUDA_SUCCESS ? result : driver.cuModuleGetFunction(&function, module, binary.symbol.c_str());
+  };
+  const CUresult result = try_load(compile(program, architecture));
+  if (result == CUDA_SUCCESS) return function;
+  // Code needs device memory too, and the allocator's cache may hold all of that.
+  const bool lacks_memory = result == CUDA_ERROR_OUT_OF_MEMORY;
+  if (lacks_memory) empty_cache();
+  expect_success(try_load(compile(program, architecture, !lacks_memory)));
   return function;
 }
 

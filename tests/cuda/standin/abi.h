@@ -18,7 +18,7 @@ struct StandinKernel {
   unsigned long argument_bytes;
 };
 
-/// What a compiled kernel's library exports, as `standin_module`.
+/// A compiled library exports one for each kernel, in the array `standin_modules`, and then one without a name.
 struct StandinModule {
   StandinKernel kernel;
   const char* source;
@@ -28,13 +28,12 @@ struct StandinModule {
   char* end;
 };
 
-/// What comes before that library's bytes in a kernel's image.
+/// What comes before that library's path in a kernel's image.
 struct StandinImage {
   static constexpr unsigned kMagic = 0x57a2d12;
 
   unsigned magic;
   int architecture;
-  unsigned long nbytes;
 };
 
 extern "C" {

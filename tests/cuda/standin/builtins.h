@@ -261,6 +261,6 @@ struct StandinEntry<kKernel> {
 };
 
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], __bss_start[], _end[];
-#define STANDIN_MODULE(source, name, ...)                                                  \
-  extern "C" __attribute__((visibility("default"))) const StandinModule standin_module = { \
-      StandinEntry<__VA_ARGS__>::kRecord, source, name, __ehdr_start, __bss_start, _end};
+extern "C" __attribute__((visibility("default"))) const StandinModule standin_modules[];
+#define STANDIN_MODULE(name, ...) \
+  {StandinEntry<__VA_ARGS__>::kRecord, standin_source, name, __ehdr_start, __bss_start, _end}

@@ -174,6 +174,9 @@ struct cublasLtContext {
 #pragma GCC visibility push(default)
 extern "C" {
 
+/// A test sets this to make so many products fail.
+int standin_cublaslt_failures = 0;
+
 const char* cublasLtGetStatusString(cublasStatus_t status) { return REAL(cublasLtGetStatusString)(status); }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
@@ -235,11 +238,18 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   if (handle->device != current_device()) return refuse(CUBLAS_STATUS_INVALID_VALUE, "the handle is another device's");
   const Product product(operation, {a, a_data}, {b, b_data}, {c, c_data}, {d, d_data});
   if (const cublasStatus_t status = product.check(); status != CUBLAS_STATUS_SUCCESS) return status;
+  if (product.d.batches > UINT16_MAX) return refuse(CUBLAS_STATUS_EXECUTION_FAILED, "too many batches for a grid");
+  if (standin_cublaslt_failures > 0) {
+    --standin_cublaslt_failures;
+    return CUBLAS_STATUS_EXECUTION_FAILED;
+  }
   Algorithm algorithm{};
   std::memcpy(&algorithm, chosen, sizeof(algorithm));
   const uint32_t* alignment = algorithm.alignments;
   for (const Matrix* matrix : {&product.a, &product.b, &product.c, &product.d}) {
-    if (!is_aligned(matrix->data, *alignment++) || !is_aligned(matrix->data, matrix->itemsize())) {
+    const int64_t step = matrix->batches > 1 ? matrix->batch_stride * matrix->itemsize() : 0;
+    const uint64_t needed = std::max<uint64_t>(*alignment++, matrix->itemsize());
+    if (!is_aligned(matrix->data, needed) || step % needed != 0) {
       return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "a matrix is less aligned than the algorithm needs");
     }
     if (!matrix->is_on_device())

@@ -111,6 +111,8 @@ extern "C" {
 
 /// Lets a test see that an operator went this way.
 int standin_cudnn_executions = 0;
+/// A test sets this to make so many executions fail.
+int standin_cudnn_failures = 0;
 
 size_t cudnnGetVersion() { return REAL(cudnnGetVersion)(); }
 const char* cudnnGetErrorString(cudnnStatus_t status) { return REAL(cudnnGetErrorString)(status); }
@@ -183,6 +185,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, void* plan_descriptor, v
   const Record& plan = *record_of(plan_descriptor);
   const Record& pack = *record_of(pack_descriptor);
   if (!plan.is_final || !pack.is_final) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
+  if (standin_cudnn_failures > 0) {
+    --standin_cudnn_failures;
+    return CUDNN_STATUS_EXECUTION_FAILED;
+  }
   if (handle->device != current_device() ||
       plan.get<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)->device != handle->device) {
     return refuse(CUDNN_STATUS_BAD_PARAM, "the handle or the plan is another device's");

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
-#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <mutex>
@@ -67,7 +66,8 @@ struct CUfunc_st {
 };
 
 struct CUmod_st {
-  CUfunc_st function;
+  const StandinModule* kernels;
+  int device;
 };
 
 namespace standin {
@@ -201,7 +201,10 @@ int attribute_of(int device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9 - device;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 0;
     // So few that kernels must loop over their grids at sizes that a test can afford.
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 2;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: {
+      const char* pretended = std::getenv("RUSHLIGHT_STANDIN_MULTIPROCESSORS");
+      return pretended != nullptr ? std::atoi(pretended) : 2;
+    }
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return kMostBlockThreads;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return kMostSharedBytes;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 40 << 20;
@@ -214,20 +217,9 @@ const StandinModule* load_module(const void* image) {
   require(header->magic == StandinImage::kMagic, CUDA_ERROR_INVALID_IMAGE, "device kernel image is invalid");
   require(header->architecture == 10 * attribute_of(context->device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
           CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device");
-  static int loaded = 0;  // The loader knows a library by its path.
-  std::string path = std::filesystem::temp_directory_path() / ("standin" + std::to_string(++loaded) + ".XXXXXX");
-  const int descriptor = mkstemp(path.data());
-  const bool is_written = write(descriptor, header + 1, header->nbytes) == static_cast<ssize_t>(header->nbytes);
-  close(descriptor);
-  void* library = is_written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
-  unlink(path.c_str());
-  if (library == nullptr) throw Fault(CUDA_ERROR_INVALID_IMAGE, is_written ? dlerror() : "cannot write " + path);
-  const auto* module = static_cast<const StandinModule*>(dlsym(library, "standin_module"));
-  // The real compiler is then asked for the same programs.
-  if (const char* log = std::getenv("RUSHLIGHT_STANDIN_LOG")) {
-    std::ofstream(log, std::ios::app) << std::string(module->name) + '\n' + module->source + '\0' << std::flush;
-  }
-  return module;
+  void* library = dlopen(reinterpret_cast<const char*>(header + 1), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Fault(CUDA_ERROR_INVALID_IMAGE, dlerror());
+  return static_cast<const StandinModule*>(dlsym(library, "standin_modules"));
 }
 
 }  // namespace
@@ -393,13 +385,22 @@ CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t nbytes,
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  return guarded([&] { *module = new CUmod_st{{load_module(image), context->device, kUsualSharedBytes}}; });
+  return guarded([&] {
+    require(free_bytes(context->device) > 0, CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
+    *module = new CUmod_st{load_module(image), context->device};
+  });
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
   return guarded([&] {
-    require(symbol == std::string("lowered ") + module->function.module->name, CUDA_ERROR_NOT_FOUND, "no such symbol");
-    *function = &module->function;
+    const StandinModule* kernel = module->kernels;
+    while (kernel->name != nullptr && symbol != std::string("lowered ") + kernel->name) ++kernel;
+    require(kernel->name != nullptr, CUDA_ERROR_NOT_FOUND, "no such symbol");
+    *function = new CUfunc_st{kernel, module->device, kUsualSharedBytes};
+    // The real compiler is then asked for the same programs.
+    if (const char* log = std::getenv("RUSHLIGHT_STANDIN_LOG")) {
+      std::ofstream(log, std::ios::app) << std::string(kernel->name) + '\n' + kernel->source + '\0' << std::flush;
+    }
   });
 }
 

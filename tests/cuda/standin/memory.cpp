@@ -34,9 +34,9 @@ const Allocation* find(const Allocations& allocations, const void* address, size
 /// Addresses are never reused, so a stale one is always caught.
 struct Memory {
   static constexpr size_t kArenaBytes = size_t{1} << 38;
+  static constexpr int kMapping = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
-  char* arena =
-      static_cast<char*>(mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  char* arena = static_cast<char*>(mmap(nullptr, kArenaBytes, PROT_NONE, kMapping, -1, 0));
   size_t arena_used = 0;
   size_t used[kDevices] = {};
   int accesses = 0;
@@ -45,6 +45,18 @@ struct Memory {
 
   void protect(int protection) const {
     if (mprotect(arena, (arena_used / kPageBytes + 1) * kPageBytes, protection) != 0) std::abort();
+  }
+
+  /// Those between the neighbouring allocations. protect() takes time for each page that is in use.
+  void drop_pages_around(const char* address) const {
+    const auto after = on_devices.upper_bound(address);
+    const size_t start =
+        after == on_devices.begin() ? 0 : std::prev(after)->first + std::prev(after)->second.nbytes - arena;
+    const size_t first = (start + kPageBytes - 1) / kPageBytes * kPageBytes;
+    const size_t end = (after == on_devices.end() ? arena_used : after->first - arena) / kPageBytes * kPageBytes;
+    const int protection = accesses > 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
+    if (first < end && mmap(arena + first, end - first, protection, kMapping | MAP_FIXED, -1, 0) == MAP_FAILED)
+      std::abort();
   }
 };
 
@@ -74,10 +86,7 @@ bool free_device_memory(void* address) {
   const auto node = memory().on_devices.extract(static_cast<char*>(address));
   if (!node) return false;
   memory().used[node.mapped().tag] -= node.mapped().nbytes;
-  const auto start = reinterpret_cast<uintptr_t>(address);
-  const uintptr_t first_page = (start + kPageBytes - 1) / kPageBytes * kPageBytes;
-  const uintptr_t end_page = (start + node.mapped().nbytes) / kPageBytes * kPageBytes;
-  if (first_page < end_page) madvise(reinterpret_cast<void*>(first_page), end_page - first_page, MADV_DONTNEED);
+  memory().drop_pages_around(node.key());
   return true;
 }
 

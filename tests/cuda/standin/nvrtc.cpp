@@ -1,8 +1,10 @@
 // Stands for libnvrtc.so.13. It compiles device code for the host with g++, with a check before each load and store.
+// Each kernel is kept in a folder beside this library, so one that was compiled with others need not be again.
 #include <dlfcn.h>
 #include <nvrtc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -24,8 +26,7 @@ static_assert(NVRTC_SUCCESS == 0 && sizeof(nvrtcResult) == sizeof(int));
 struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
   std::string source;
   std::map<std::string, std::string> headers;
-  std::string name;
-  std::string symbol;
+  std::map<std::string, std::string> symbols;  // By the kernels' names.
   std::string log;
   std::string image;
 };
@@ -75,7 +76,7 @@ fs::path prepare_headers(_nvrtcProgram& program) {
   for (std::string line; std::getline(lines, line) && line.starts_with("#include");) prefix += line + '\n';
   std::string contents = kFlags + prefix + read(STANDIN_SOURCES "/builtins.h") + read(STANDIN_SOURCES "/abi.h");
   for (const auto& [name, text] : program.headers) contents += name + text;
-  const fs::path folder = own_folder() / "headers" / std::to_string(std::hash<std::string>()(contents));
+  const fs::path folder = own_folder() / "kernels" / std::to_string(std::hash<std::string>()(contents));
   if (fs::exists(folder)) return folder;
 
   const fs::path partial = folder.string() + "." + std::to_string(getpid());
@@ -89,22 +90,28 @@ fs::path prepare_headers(_nvrtcProgram& program) {
   return folder;
 }
 
-bool compile(_nvrtcProgram& program, int architecture) {
-  const fs::path headers = prepare_headers(program);
-  if (!fs::exists(headers)) return false;
+fs::path library_of(const _nvrtcProgram& program, const fs::path& headers, const std::string& name) {
+  return headers / (std::to_string(std::hash<std::string>()(program.source + name)) + ".so");
+}
+
+bool compile(_nvrtcProgram& program, const fs::path& headers) {
   size_t body = 0;
   while (program.source.compare(body, 8, "#include") == 0) body = program.source.find('\n', body) + 1;
-  std::string folder = fs::temp_directory_path() / "standin.XXXXXX";
+  std::string folder = headers / "partial.XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return false;
-  write(folder + "/kernel.cpp", program.source.substr(body) + "\nSTANDIN_MODULE(R\"standin(" + program.source +
-                                    ")standin\", \"" + program.name + "\", " + program.name + ")\n");
+  std::ostringstream text;
+  text << program.source.substr(body) << "\nconstexpr char standin_source[] = R\"standin(" << program.source
+       << ")standin\";\nconst StandinModule standin_modules[] = {\n";
+  for (const auto& [name, symbol] : program.symbols) text << "STANDIN_MODULE(\"" << name << "\", " << name << "),\n";
+  write(folder + "/kernel.cpp", text.str() + "{}};\n");
   std::ostringstream arguments;
   arguments << "-I" << headers << " -include prefix.h kernel.cpp -shared -nostdlib -s -o kernel.so "
             << own_folder() / "libcuda.so.1";
   const bool has_compiled = run_compiler(folder, arguments.str(), program.log);
-  const std::string library = read(folder + "/kernel.so");
-  const StandinImage header = {StandinImage::kMagic, architecture, library.size()};
-  program.image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + library;
+  for (const auto& [name, symbol] : program.symbols) {
+    std::error_code is_there_already;
+    if (has_compiled) fs::create_hard_link(folder + "/kernel.so", library_of(program, headers, name), is_there_already);
+  }
   fs::remove_all(folder);
   return has_compiled;
 }
@@ -156,8 +163,7 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 }
 
 nvrtcResult nvrtcAddNameExpression(nvrtcProgram program, const char* const expression) {
-  if (!program->name.empty()) return NVRTC_ERROR_INVALID_INPUT;  // The stand-in's modules have one kernel.
-  program->name = expression;
+  program->symbols[expression] = std::string("lowered ") + expression;
   return NVRTC_SUCCESS;
 }
 
@@ -165,14 +171,21 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   int architecture = 0;
   for (int i = 0; i < count; ++i) std::sscanf(options[i], "--gpu-architecture=sm_%d", &architecture);
   if (architecture == 0) return NVRTC_ERROR_INVALID_OPTION;
-  if (!compile(*program, architecture)) return NVRTC_ERROR_COMPILATION;
-  program->symbol = "lowered " + program->name;
+  if (program->symbols.empty()) return NVRTC_ERROR_INVALID_INPUT;
+  const fs::path headers = prepare_headers(*program);
+  const auto is_kept = [&](const auto& kernel) { return fs::exists(library_of(*program, headers, kernel.first)); };
+  if (!fs::exists(headers) || !(std::ranges::all_of(program->symbols, is_kept) || compile(*program, headers))) {
+    return NVRTC_ERROR_COMPILATION;
+  }
+  const StandinImage header = {StandinImage::kMagic, architecture};
+  program->image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) +
+                   library_of(*program, headers, program->symbols.begin()->first).string();
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetLoweredName(nvrtcProgram program, const char* const expression, const char** symbol) {
-  if (program->symbol.empty() || expression != program->name) return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
-  *symbol = program->symbol.c_str();
+  if (program->image.empty() || !program->symbols.contains(expression)) return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
+  *symbol = program->symbols[expression].c_str();
   return NVRTC_SUCCESS;
 }
 

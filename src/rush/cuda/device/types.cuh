@@ -5,7 +5,10 @@
 #include "rush/core/dtype.h"
 #include "rush/core/float8.h"
 #include "rush/cuda/device/instructions.cuh"
+
+#pragma nv_diag_suppress 39  // It divides by zero on purpose.
 #include "rush/ops/formulas/complex_math.h"
+#pragma nv_diag_default 39
 
 namespace rush {
 
@@ -75,6 +78,9 @@ To convert(From value) {
   } else if constexpr (kIsComplex<From>) {
     if constexpr (std::is_same_v<To, bool>) return convert<bool>(value.real) || convert<bool>(value.imag);
     return convert<To>(value.real);
+  } else if constexpr (std::is_same_v<To, uint64_t> && std::is_floating_point_v<Compute<From>>) {
+    const Compute<From> real = value;  // The GPU's own conversion takes every negative number to zero.
+    return real < 0 ? static_cast<To>(static_cast<int64_t>(real)) : static_cast<To>(real);
   } else {
     return To(static_cast<Compute<To>>(static_cast<Compute<From>>(value)));
   }
