@@ -95,6 +95,7 @@ struct Lane {
 
 }  // namespace rush::formulas
 
+#pragma nv_diag_suppress 186  // One formula serves signed and unsigned types, so it may ask if the latter are negative.
 // Lane's functions come first, because some of these call them on plain values too.
 #include "rush/ops/formulas/activations.h"
 #include "rush/ops/formulas/binary.h"
@@ -102,6 +103,7 @@ struct Lane {
 #include "rush/ops/formulas/losses.h"
 #include "rush/ops/formulas/special.h"
 #include "rush/ops/formulas/unary.h"
+#pragma nv_diag_default 186
 
 namespace rush::cuda {
 
