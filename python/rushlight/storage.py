@@ -51,7 +51,16 @@ class _Elements:
         return -1 if self.device.index is None else self.device.index
 
     def is_pinned(self, device: Any = None) -> bool:
-        return False
+        return bool(self._elements().is_pinned())
+
+    def to(self, *, device: Any, non_blocking: bool = False) -> Any:
+        raise NotImplementedError
+
+    def cpu(self) -> Any:
+        return self.to(device="cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Any:
+        return self.to(device=torch.device("cuda", torch.cuda._backend.index_of(device)))
 
     def size(self) -> int:
         return len(self)
@@ -137,8 +146,8 @@ class UntypedStorage(_C.StorageBase, _Elements):
     def to(self, *, device: Any, non_blocking: bool = False) -> UntypedStorage:
         return self if torch.device(device) == self.device else UntypedStorage(self.nbytes(), device=device).copy_(self)
 
-    def cpu(self) -> UntypedStorage:
-        return self.to(device="cpu")
+    def pin_memory(self, device: Any = None) -> UntypedStorage:
+        return self._elements().pin_memory().untyped_storage()
 
     def byteswap(self, dtype: torch.dtype) -> None:
         """Reverses the bytes of each element, or of each part of a complex one."""
@@ -220,8 +229,8 @@ class TypedStorage(_Elements):
     def to(self, *, device: Any, non_blocking: bool = False) -> TypedStorage:
         return self._over(self._untyped_storage.to(device=device))
 
-    def cpu(self) -> TypedStorage:
-        return self.to(device="cpu")
+    def pin_memory(self, device: Any = None) -> TypedStorage:
+        return self._over(self._untyped_storage.pin_memory())
 
     def __repr__(self) -> str:
         return self._describe(f"dtype={self.dtype}, ")

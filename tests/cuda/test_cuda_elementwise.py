@@ -185,3 +185,9 @@ def test_a_kernel_reports_bad_values_and_the_gpu_goes_on(compute, kind, message)
     with pytest.raises(kind, match=message):
         compute(x).cpu()
     assert (x + 1)[0].item() == 2
+
+
+def test_a_complex_value_does_not_fill_a_real_tensor():
+    x = torch.ones(2, device="cuda")
+    with pytest.raises(RuntimeError, match="cannot be converted"):
+        x.masked_fill(x > 0, torch.tensor(1j, device="cuda"))

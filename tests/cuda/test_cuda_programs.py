@@ -66,12 +66,19 @@ def test_a_checkpoint_file_keeps_or_changes_devices():
     model, file = network().cuda(), io.BytesIO()
     weight = model[0].weight.detach()
     torch.save({"model": model.state_dict(), "optimizer": train(model, "cuda", torch.optim.Adam).state_dict()}, file)
-    for location, device in [(None, "cuda:0"), ("cpu", "cpu"), ({"cuda:0": "cpu"}, "cpu"), ("cuda", "cuda:0")]:
+    places = [(None, "cuda:0"), ("cpu", "cpu"), ({"cuda:0": "cpu"}, "cpu"), ("cuda", "cuda:0")]
+    for location, device in [*places, (lambda storage, _: storage.cuda(0), "cuda:0")]:
         saved = torch.load(io.BytesIO(file.getvalue()), map_location=location)
         assert saved["model"]["0.weight"].device == torch.device(device)
         assert saved["model"]["0.weight"].tolist() == weight.tolist()
     for whole, row in (copy.deepcopy([weight, weight[1]]), pickle.loads(pickle.dumps([weight, weight[1]]))):
         assert whole.is_cuda and row.tolist() == weight[1].tolist()
+
+
+def test_a_storage_can_be_pinned():
+    storage = torch.tensor([1, 2], dtype=torch.uint8).untyped_storage()
+    pinned = storage.pin_memory()
+    assert (storage.is_pinned(), pinned.is_pinned(), pinned.tolist()) == (False, True, [1, 2])
 
 
 def test_a_file_from_a_missing_gpu_says_so():

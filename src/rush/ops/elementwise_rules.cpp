@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "rush/api/copies.h"
 #include "rush/dispatch/value.h"
 #include "rush/impl/activations.h"
 #include "rush/impl/binary.h"
@@ -135,7 +136,11 @@ void check_masked_fill(const Tensor& self, const Tensor& mask, const Tensor& val
   check(value.dim() == 0, "masked_fill only supports a 0-dimensional value tensor, but got tensor with {} dimension(s)",
         value.dim());
   check_mask(mask);
-  if (value.device().is_cpu()) Scalar::load(value.data(), value.dtype()).check_fits(self.dtype());
+  if (value.device().is_cpu()) {
+    Scalar::load(value.data(), value.dtype()).check_fits(self.dtype());
+  } else if (value.is_complex() && !self.is_complex() && !value.is_meta()) {
+    item(value).check_fits(self.dtype());  // Rare enough to wait for the GPU.
+  }
 }
 
 int choose_gelu(std::string_view approximate) {
