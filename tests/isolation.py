@@ -10,8 +10,11 @@ import pytest
 import rushlight as torch
 
 ROUNDS = int(os.environ.get("RUSHLIGHT_FUZZ_ROUNDS", 1))  # Multiplies the number of cases that a fuzzer draws.
-SECONDS_PER_CASE = 2
+IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
+SECONDS_PER_CASE = 20 if IS_SANITIZED else 2
 SPARE_MEMORY = 1 << 30
+
+measures_the_allocator = pytest.mark.skipif(IS_SANITIZED, reason="AddressSanitizer holds freed memory back")
 
 
 def run_in_child(cases, start, report):

@@ -13,6 +13,7 @@ import time
 import pytest
 
 import rushlight as torch
+from isolation import measures_the_allocator
 
 PRELUDE = "import os, resource, sys, threading, time\nimport rushlight as torch\ntorch.set_num_threads(2)\n"
 
@@ -205,6 +206,7 @@ def test_a_failed_allocation_raises_and_the_program_carries_on():
     assert x.grad.sum().item() == x.numel()
 
 
+@measures_the_allocator
 @in_own_process
 def test_memory_stays_flat_while_shapes_keep_changing():
     import random

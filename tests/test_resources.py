@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rushlight as torch
+from isolation import measures_the_allocator
 
 ONE_PROCESSOR = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
 STATUS = """
@@ -63,6 +64,7 @@ def test_sixteen_threads_on_one_processor_do_not_collapse():
     assert crowded < 3 * alone
 
 
+@measures_the_allocator
 def test_shapes_that_keep_changing_do_not_pile_up_memory():
     program = """
         torch.ones(10).sum()
@@ -76,6 +78,7 @@ def test_shapes_that_keep_changing_do_not_pile_up_memory():
     assert growth < 1.125 * needed + 16
 
 
+@measures_the_allocator
 def test_a_repeated_step_stops_taking_memory_from_the_system():
     program = """
         import resource

@@ -231,10 +231,18 @@ DType dtype_of_pack(PackedType type) {
   fail("Unsupported DLPack type: code {}, {} bits, {} lanes", type.code, type.bits, type.lanes);
 }
 
+/// Memory may have been lent on any number of times, so the packs that a deleter lets go of wait their turn.
 template <class Pack>
 void delete_pack(void* address) {
-  auto* pack = static_cast<Pack*>(address);
-  if (pack->deleter != nullptr) pack->deleter(pack);
+  static thread_local SmallVector<Pack*, 2>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(static_cast<Pack*>(address));
+  SmallVector<Pack*, 2> packs;
+  packs.push_back(static_cast<Pack*>(address));
+  waiting = &packs;
+  for (int64_t i = 0; i < packs.size(); ++i) {
+    if (packs[i]->deleter != nullptr) packs[i]->deleter(packs[i]);
+  }
+  waiting = nullptr;
 }
 
 template <class Pack>

@@ -271,7 +271,9 @@ void StridedLoop::add_values(const Tensor& tensor) {
 void StridedLoop::add(const void* data, IntSpan strides, int64_t itemsize) {
   check(data_.size() < kMaxOperands, "a loop takes at most {} operands", kMaxOperands);
   data_.push_back(static_cast<char*>(const_cast<void*>(data)));
-  for (int64_t& stride : strides_.emplace_back(strides)) stride *= itemsize;
+  for (int64_t& stride : strides_.emplace_back(strides)) {
+    if (__builtin_mul_overflow(stride, itemsize, &stride)) stride = 0;  // Nothing can ever step that far.
+  }
 }
 
 void StridedLoop::for_each(Body body, int64_t grain) const {

@@ -175,6 +175,7 @@ struct Blocks {
     for (const IntSpan values : {size, kernel_size, dilation, padding, stride}) {
       check(values.size() == 2, "It is expected that each of the sizes has 2 elements, but got {}", values);
     }
+    for (const int64_t length : size) check(length >= 0 && length < INT64_MAX / 2, "no image has the size {}", size);
     windows = checked_windows(kernel_size, stride, padding, dilation);
     counts = {windows[1].positions(size[0]), windows[2].positions(size[1])};
     check(counts[0] > 0 && counts[1] > 0,

@@ -161,6 +161,9 @@ int choose_erfinv(const Tensor& self) { return floating_dtype(self.dtype()) == D
 
 int choose_logit(std::optional<double> eps) { return eps && *eps >= 0 ? 1 : 0; }
 
-void check_polygamma(int64_t n) { check(n >= 0, "polygamma(n, x) does not support negative n, but n is {}", n); }
+void check_polygamma(int64_t n) {
+  check(n >= 0, "polygamma(n, x) does not support negative n, but n is {}", n);
+  check(n <= INT32_MAX, "polygamma(n, x) needs an n below 2^31, but n is {}", n);
+}
 
 }  // namespace rush::impl
