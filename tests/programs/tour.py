@@ -1,4 +1,4 @@
-"""Reaches each family of vector kernels once, and checks it against NumPy. It is short enough to run under emulation."""
+"""Reaches each family of vector kernels once, and checks it against NumPy. It is short enough for an emulator."""
 
 import numpy as np
 
