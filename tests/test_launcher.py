@@ -206,6 +206,7 @@ print(torch.__name__, torch.nn.Linear.__module__)
     for _ in range(2):
         assert python("-m", "rushlight", "alias", **own).returncode == 0
         assert python("-c", code, **own).stdout.split() == ["2.13.0", "True", "rushlight", "torch.nn.modules.linear"]
+    assert "jinja2" in python("-c", "import importlib.metadata as m; print(m.requires('torch'))", **own).stdout
     assert "--nproc-per-node" in python("--help", interpreter=tmp_path / "env/bin/torchrun").stdout
 
     done = python("-m", "rushlight", "alias", files={"other/torch.py": ""}, path=["other"], **own)

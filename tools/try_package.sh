@@ -8,7 +8,7 @@ cd "$scratch"
 git clone -q "$checkout" source
 "${PYTHON:-python3}" -m venv environment
 python=$scratch/environment/bin/python
-export CCACHE_BASEDIR=$scratch SKBUILD_BUILD_DIR=build/package
+export TMPDIR=$scratch CCACHE_BASEDIR=$scratch SKBUILD_BUILD_DIR=build/package
 
 case ${1:-wheel} in
   wheel)

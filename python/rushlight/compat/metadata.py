@@ -14,6 +14,7 @@ FILES = {
     "METADATA": (
         f"Metadata-Version: 2.1\nName: torch\nVersion: {version.__version__}\n"
         f"Summary: An alias for Rushlight {version.rushlight}\n"
+        "Requires-Dist: jinja2\n"  # PyTorch brings it, so peft and transformers use it without asking for it.
     ),
     "top_level.txt": "torch\ntorchgen\n",
 }
