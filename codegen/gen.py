@@ -80,7 +80,7 @@ class Generator:
             home for function in cpp.called_functions(" ".join(source.expressions)) for home in self.homes[function]
         }
         listed = ", ".join(f"&{record}" for record in records.values())
-        loops = f"const ElementwiseLoops {name}_loops[{len(source.loops)}]"
+        loops = f"const ElementwiseLoops {name}_loops[{len(source.loops) or 1}]"
         own_headers = [f"api/{other}.h" for other in sorted(called | {name})] + [
             f"impl/{name}.h",
             "ops/table_support.h",
@@ -89,7 +89,7 @@ class Generator:
         table = (
             f"{cpp.BANNER}{includes(own_headers)}"
             + f'#if __has_include("rush/{gradients}")\n{includes([gradients])}#endif\n'
-            + namespace("rush::cpu", [f"RUSH_DECLARE_PER_ISA(extern {loops};)"] if source.loops else [])
+            + namespace("rush::cpu", [f"RUSH_DECLARE_PER_ISA(extern {loops};)"])
             + namespace(
                 "rush",
                 [
