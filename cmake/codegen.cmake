@@ -33,3 +33,6 @@ add_dependencies(rush_options rush_generate)
 # The tables' functions only pass arguments along, and which of those they use varies.
 set_source_files_properties(${RUSH_TABLE_SOURCES} PROPERTIES COMPILE_OPTIONS "-O1;-Wno-unused-parameter")
 set_source_files_properties(${RUSH_LOOP_SOURCES} PROPERTIES COMPILE_OPTIONS -fwrapv)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)  # It refuses a precompiled header that was made without -fwrapv.
+  set_source_files_properties(${RUSH_LOOP_SOURCES} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
