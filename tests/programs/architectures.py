@@ -21,8 +21,8 @@ import numpy as np
 from tiny_models import RECIPES, Recipe, candidate_inputs, shrunk
 
 # Text, vision, audio and time series; attention, convolution, experts and state spaces.
-QUICK = """bart bert clip convnext deberta-v2 deepseek_v3 detr gemma3_text gpt2 llama mamba mixtral mobilenet_v2
-    patchtst qwen3 resnet swin t5 vit wav2vec2 whisper""".split()
+QUICK = """bart bert clip convnext deberta-v2 deepseek_v3 gemma3_text gpt2 llama mamba mixtral mobilenet_v2
+    patchtst qwen3 resnet swin t5 vit wav2vec2 whisper yolos""".split()
 MOST_PARAMETERS = 30_000_000
 SECONDS_EACH = 30  # Of processor time.
 TOLERANCE = 2e-3  # Of the largest magnitude among a model's outputs, or among its gradients.
