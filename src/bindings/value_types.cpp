@@ -309,7 +309,14 @@ PyObject* wrap(Device device) {
   return object;
 }
 
-PyObject* wrap_size(IntSpan sizes) { return fill_tuple(size_type->tp_alloc(size_type, sizes.size()), sizes); }
+PyObject* wrap_size(IntSpan sizes) {
+  PyObject* size = fill_tuple(size_type->tp_alloc(size_type, sizes.size()), sizes);
+#if PY_VERSION_HEX >= 0x030e0000
+  reinterpret_cast<PyTupleObject*>(size)->ob_hash = -1;  // The zero from tp_alloc would pass for a cached hash.
+#endif
+  return size;
+}
+
 PyObject* wrap_tuple(IntSpan values) { return fill_tuple(PyTuple_New(values.size()), values); }
 
 PyObject* wrap_tuple(TensorSpan tensors) {
