@@ -234,3 +234,10 @@ def test_switches_reach_the_back_end():
     with nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
         assert not settings.attention_uses_cudnn
     assert settings.attention_uses_cudnn
+
+
+def test_a_module_moves_to_the_gpu_while_an_earlier_graph_lives():
+    layer = nn.Linear(2, 1)
+    earlier = layer(torch.ones(2))
+    layer.cuda()(torch.ones(2, device="cuda")).backward()
+    assert layer.weight.grad.is_cuda and layer.weight.grad.tolist() == [[1.0, 1.0]] and earlier.is_cpu

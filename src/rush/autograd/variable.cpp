@@ -65,6 +65,11 @@ class AccumulateGrad final : public Node {
   std::mutex mutex_;
 };
 
+/// Assigning to `.data` can change any of these while an earlier graph keeps the leaf's accumulator.
+bool describes(const GradientSpec& spec, const Tensor& leaf) {
+  return spec.sizes == leaf.sizes() && spec.dtype == leaf.dtype() && spec.device == leaf.device();
+}
+
 void stop_retaining(const Variable& variable) {
   if (variable.retains_grad && variable.history.node) {
     variable.history.node->hooks->slots[variable.history.slot].retainer = nullptr;
@@ -121,8 +126,7 @@ Edge gradient_edge(const Tensor& tensor) {
   if (const Edge& history = history_of(tensor); history.node) return history;
   if ((tensor.impl()->own_keys() & keys::kAutograd) == 0) return {};  // A view made under no_grad.
   Variable& variable = variable_of(tensor);
-  if (variable.accumulator != nullptr && variable.accumulator->slots[0].sizes == tensor.sizes() &&
-      variable.accumulator->slots[0].dtype == tensor.dtype()) {
+  if (variable.accumulator != nullptr && describes(variable.accumulator->slots[0], tensor)) {
     return {Ref<Node>(variable.accumulator)};
   }
   Ref<Node> accumulator = make_ref<AccumulateGrad>(tensor);
