@@ -401,3 +401,28 @@ def test_printed_results_name_the_nodes_that_pytorch_does():
         "MaxPool2DWithIndicesBackward0": functional.max_pool2d(x[None], 2),
     }
     assert [result.grad_fn.name() for result in results.values()] == list(results)
+
+
+class MarksAllDirty(Function):
+    @staticmethod
+    def forward(ctx, *inputs):
+        ctx.mark_dirty(*inputs)
+        return inputs
+
+    @staticmethod
+    def backward(ctx, *grads):
+        return grads
+
+
+def test_only_tensors_can_be_marked_dirty():
+    with pytest.raises(RuntimeError, match="only takes tensors"):
+        MarksAllDirty.apply(leaf(2) * 1, 3)
+
+
+def test_backward_runs_through_a_function_whose_last_write_was_refused():
+    x = leaf(2)
+    written = [x * 1 for _ in range(4)]
+    with pytest.raises(RuntimeError, match="a leaf Variable"):
+        MarksAllDirty.apply(*written, x)
+    written[0].sum().backward()
+    assert x.grad.tolist() == [1.0, 1.0]

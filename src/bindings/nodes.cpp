@@ -44,13 +44,16 @@ class FunctionNode final : public Node {
   nb::tuple connect_results(const nb::tuple& arguments, const nb::tuple& results, nb::handle dirty,
                             nb::handle non_differentiable, nb::handle to_save) {
     TensorList outputs = tensors_in(results);
+    // First, since connecting can throw after it has made this node the history of an input.
+    for (const Tensor& output : outputs) {
+      output_specs_.push_back(output.defined() ? GradientSpec{output.sizes(), output.dtype(), output.device(), true}
+                                               : GradientSpec());
+    }
     connect_outputs(is_recorded_ ? this : nullptr,
                     {tensors_in(arguments), tensors_in(dirty), tensors_in(non_differentiable)}, outputs);
     nb::list connected;
     for (int64_t i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
-      output_specs_.push_back(output.defined() ? GradientSpec{output.sizes(), output.dtype(), output.device(), true}
-                                               : GradientSpec());
       connected.append(output.defined() ? nb::steal(wrap(output)) : nb::object(results[i]));
     }
     for (const Tensor& tensor : is_recorded_ ? tensors_in(to_save) : TensorList()) {

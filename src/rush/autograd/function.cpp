@@ -36,7 +36,8 @@ void connect_fresh_output(Tensor& output, Edge history, bool is_shared) {
 
 void connect_outputs(Node* node, const FunctionCall& call, TensorList& outputs) {
   for (const Tensor& tensor : call.dirty) {
-    check(index_of(tensor, call.inputs) >= 0, "mark_dirty() only takes tensors that are inputs of the function");
+    check(tensor.defined() && index_of(tensor, call.inputs) >= 0,
+          "mark_dirty() only takes tensors that are inputs of the function");
     check(index_of(tensor, outputs) >= 0,
           "Some elements marked as dirty during the forward method were not returned as output.");
     tensor.bump_version();
