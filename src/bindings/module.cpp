@@ -1,10 +1,9 @@
-// The extension module itself: its start-up, its errors, and the core's view of the interpreter.
+// The extension module itself: its start-up, its errors, its settings, and the core's view of the interpreter.
 #include <nanobind/stl/string.h>
 
 #include "bindings/callbacks.h"
 #include "bindings/operators.h"
 #include "bindings/python.h"
-#include "rush/core/generator.h"
 #include "rush/core/thread_state.h"
 #include "rush/cpu/isa.h"
 #include "rush/cpu/parallel.h"
@@ -71,61 +70,6 @@ void bind_settings(nb::module_& module) {
   module.def("can_cast", can_cast, nb::arg("from_"), nb::arg("to"));
 }
 
-uint64_t seed_of(nb::handle seed) {
-  const std::optional<Scalar> number = as_number(owned(PyNumber_Index(seed.ptr())).ptr());
-  return number.value_or(0).integer_bits();
-}
-
-void bind_generator(nb::module_& module) {
-  nb::class_<Generator>(module, "Generator", nb::is_weak_referenceable())
-      .def(
-          "__init__",
-          [](Generator* self, nb::handle device) {
-            const Device place = as_device(device.ptr()).value_or(kCPU);
-            check(place.is_cpu() || place.type == DeviceType::CUDA,
-                  "there is no random number generator for device '{}'", place);
-            new (self) Generator(Generator::kDefaultSeed, place.is_cpu() ? kCPU : place);
-          },
-          nb::arg("device").none() = nb::none())
-      .def_prop_ro("device", &Generator::device)
-      .def("get_offset", &Generator::offset)
-      .def("set_offset",
-           [](nb::pointer_and_handle<Generator> self, uint64_t offset) {
-             self.p->set_offset(offset);
-             return nb::borrow(self.h);
-           })
-      .def("manual_seed",
-           [](nb::pointer_and_handle<Generator> self, nb::handle seed) {
-             self.p->manual_seed(seed_of(seed));
-             return nb::borrow(self.h);
-           })
-      .def("seed", &Generator::seed)
-      .def("initial_seed", &Generator::initial_seed)
-      .def("get_state", &Generator::state)
-      .def("clone_state",
-           [](const Generator& self) {
-             nb::object copy = nb::type<Generator>()(self.device());
-             nb::inst_ptr<Generator>(copy)->set_state(self.state());
-             return copy;
-           })
-      .def("set_state",
-           [](nb::pointer_and_handle<Generator> self, const Tensor& state) {
-             self.p->set_state(state);
-             return nb::borrow(self.h);
-           })
-      .def("__reduce__",
-           [](const Generator& self) {  // As in PyTorch's files.
-             const nb::object offset = self.device().is_cpu() ? nb::none() : nb::cast(self.offset());
-             return nb::make_tuple(nb::type<Generator>(), nb::make_tuple(self.device()),
-                                   nb::make_tuple(self.initial_seed(), offset, self.state()));
-           })
-      .def("_restore", [](Generator& self, const nb::tuple& state) { self.set_state(nb::cast<Tensor>(state[2])); });
-  // Under its real name, nanobind would take this for a constructor.
-  nb::type<Generator>().attr("__setstate__") = nb::type<Generator>().attr("_restore");
-  module.attr("default_generator") = nb::cast(default_generator(), nb::rv_policy::reference);
-  module.def("_seed_gpus", [](nb::handle seed) { seed_gpus(seed_of(seed)); });
-}
-
 }  // namespace
 
 Binding::Binding(void (*bind)(nb::module_&)) noexcept : bind(bind), next(std::exchange(bindings, this)) {}
@@ -158,10 +102,6 @@ nb::object package_attribute(const char* module, const char* name) {
 
 std::string type_name(PyObject* object) { return nb::cast<std::string>(nb::handle(object).type().attr("__name__")); }
 
-Generator* as_generator(PyObject* object) {
-  return nb::isinstance<Generator>(object) && nb::inst_ready(object) ? nb::inst_ptr<Generator>(object) : nullptr;
-}
-
 }  // namespace rush::python
 
 NB_MODULE(_C, module) {  // NOLINT(bugprone-reserved-identifier)
@@ -186,6 +126,5 @@ NB_MODULE(_C, module) {  // NOLINT(bugprone-reserved-identifier)
   bind_tensor_type(module);
   bind_operators(module);
   bind_settings(module);
-  bind_generator(module);
   for (const Binding* binding = bindings; binding != nullptr; binding = binding->next) binding->bind(module);
 }
