@@ -190,6 +190,17 @@ def test_a_damaged_state_is_refused():
         torch.Generator().set_state(state)
 
 
+@pytest.mark.parametrize("pickled", [(), (1, None), (1, None, None)])
+def test_a_damaged_pickle_of_a_generator_is_refused(pickled):
+    with pytest.raises(TypeError, match="a pickled Generator"):
+        torch.Generator().__setstate__(pickled)
+
+
+def test_a_generator_refuses_what_is_not_a_device():
+    with pytest.raises(TypeError, match="'device' must be"):
+        torch.Generator(1.5)
+
+
 def test_meta_tensors_draw_nothing():
     before = torch.get_rng_state().tolist()
     weights = torch.rand(4, 20, device="meta").normal_()

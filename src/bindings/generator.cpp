@@ -11,17 +11,26 @@ uint64_t seed_of(nb::handle seed) {
   return number.value_or(0).integer_bits();
 }
 
+void construct(Generator* self, nb::handle device) {
+  const std::optional<Device> place = device.is_none() ? kCPU : as_device(device.ptr());
+  if (!place) {
+    fail<ErrorKind::Type>("Generator(): argument 'device' must be torch.device, not {}", type_name(device.ptr()));
+  }
+  check(place->is_cpu() || place->type == DeviceType::CUDA, "there is no random number generator for device '{}'",
+        *place);
+  new (self) Generator(Generator::kDefaultSeed, place->is_cpu() ? kCPU : *place);
+}
+
+/// The bytes of the state hold the seed and the offset too.
+void restore(Generator& self, const nb::tuple& pickled) {
+  check<ErrorKind::Type>(pickled.size() == 3 && is_tensor(PyTuple_GET_ITEM(pickled.ptr(), 2)),
+                         "a pickled Generator is a seed, an offset and a Tensor with its state");
+  self.set_state(tensor_of(PyTuple_GET_ITEM(pickled.ptr(), 2)));
+}
+
 void bind(nb::module_& module) {
   nb::class_<Generator>(module, "Generator", nb::is_weak_referenceable())
-      .def(
-          "__init__",
-          [](Generator* self, nb::handle device) {
-            const Device place = as_device(device.ptr()).value_or(kCPU);
-            check(place.is_cpu() || place.type == DeviceType::CUDA,
-                  "there is no random number generator for device '{}'", place);
-            new (self) Generator(Generator::kDefaultSeed, place.is_cpu() ? kCPU : place);
-          },
-          nb::arg("device").none() = nb::none())
+      .def("__init__", construct, nb::arg("device").none() = nb::none())
       .def_prop_ro("device", &Generator::device)
       .def("get_offset", &Generator::offset)
       .def("set_offset",
@@ -54,7 +63,7 @@ void bind(nb::module_& module) {
              return nb::make_tuple(nb::type<Generator>(), nb::make_tuple(self.device()),
                                    nb::make_tuple(self.initial_seed(), offset, self.state()));
            })
-      .def("_restore", [](Generator& self, const nb::tuple& state) { self.set_state(nb::cast<Tensor>(state[2])); });
+      .def("_restore", restore);
   // Under its real name, nanobind would take this for a constructor.
   nb::type<Generator>().attr("__setstate__") = nb::type<Generator>().attr("_restore");
   module.attr("default_generator") = nb::cast(default_generator(), nb::rv_policy::reference);
