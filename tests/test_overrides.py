@@ -151,6 +151,13 @@ def test_a_wrapper_subclass_differentiates_and_has_no_data():
         x.detach().set_(y.detach())
 
 
+@pytest.mark.parametrize("offset", [-10, 2**61])
+def test_a_wrapper_has_no_data_at_any_offset(offset):
+    wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (4,), (1,), offset)
+    with pytest.raises(RuntimeError, match="doesn't have storage"):
+        wrapper.numpy()
+
+
 def test_a_handler_that_returns_the_wrong_thing_raises():
     class Broken(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
