@@ -99,6 +99,18 @@ def test_arguments_may_be_spelled_in_pytorchs_other_ways():
     assert x.to(x.long()).dtype == x.to("cpu", torch.int64, True).dtype == torch.int64 and x.to("cpu") is x
 
 
+def test_a_float_argument_takes_an_int_of_any_width():
+    x = torch.tensor(float("inf"), dtype=torch.float64)
+    assert torch.nan_to_num(x, posinf=10**30).item() == 1e30
+    with pytest.raises(OverflowError):
+        torch.nan_to_num(x, posinf=10**400)
+
+
+def test_an_unknown_keyword_is_named_even_if_it_is_none():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'generator'"):
+        torch.neg(torch.ones(1), generator=None)
+
+
 def test_several_results_are_a_named_tuple_and_can_go_to_out():
     x, values, indices = torch.tensor([[1.0, 3.0]]), torch.empty(0), torch.empty(0, dtype=torch.int64)
     result = torch.max(x, 1, out=(values, indices))

@@ -115,6 +115,16 @@ std::optional<Scalar> ParsedArguments::read_number(PyObject* object) const {
   return item(tensor);
 }
 
+std::optional<double> ParsedArguments::read_real(PyObject* object) const {
+  if (PyLong_Check(object)) {  // It may be too wide for a Scalar.
+    const double real = PyLong_AsDouble(object);
+    if (real == -1 && PyErr_Occurred() != nullptr) nb::raise_python_error();
+    return real;
+  }
+  const std::optional<Scalar> number = read_number(object);
+  return number && !number->is_complex() ? std::optional(number->real()) : std::nullopt;
+}
+
 [[gnu::always_inline]] inline bool ParsedArguments::read_tensors(const Argument& argument, Span<PyObject*> items,
                                                                  Value& value) {
   for (PyObject* item : items) {
@@ -146,10 +156,7 @@ bool ParsedArguments::read_list(const Argument& argument, Span<PyObject*> items,
     case ArgumentType::ScalarList:
       return read_each(reserve<Scalar>(items.size()), [&](PyObject* item) { return read_number(item); });
     case ArgumentType::FloatList:
-      return read_each(reserve<double>(items.size()), [&](PyObject* item) {
-        const std::optional<Scalar> number = read_number(item);
-        return number ? number->to_double() : std::optional<double>();
-      });
+      return read_each(reserve<double>(items.size()), [&](PyObject* item) { return read_real(item); });
     case ArgumentType::BoolList:
       return read_each(reserve<bool>(items.size()),
                        [](PyObject* item) { return PyBool_Check(item) ? item == Py_True : std::optional<bool>(); });
@@ -199,11 +206,7 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
     }
     case ArgumentType::Int:
       return (is_lenient_ || (!PyBool_Check(object) && !is_tensor(object))) && store(as_integer(object), value);
-    case ArgumentType::Float: {
-      const std::optional<Scalar> number = read_number(object);
-      if (number && !number->is_complex()) value = number->real();
-      return number && !number->is_complex();
-    }
+    case ArgumentType::Float: return store(read_real(object), value);
     case ArgumentType::Bool: {
       const std::optional<Scalar> number = PyBool_Check(object) || is_lenient_ ? as_number(object) : std::nullopt;
       if (number) value = number->to_bool();
@@ -311,8 +314,8 @@ bool ParsedArguments::assign_keyword(const Operator& op, PyObject* keyword, PyOb
     requires_grad_ = object == Py_True;
     return true;
   }
-  // A function without a `generator` has an overload with one, but None is at home in either.
-  if (object == Py_None && (name == "generator" || name == "names")) return op.device_argument >= 0;
+  // A factory without a `generator` has an overload with one, but None is at home in either.
+  if (op.device_argument >= 0 && object == Py_None && (name == "generator" || name == "names")) return true;
   return refuse("got an unexpected keyword argument '{}'", name);
 }
 

@@ -48,6 +48,7 @@ class ParsedArguments {
   bool read_tensors(const Argument& argument, Span<PyObject*> items, Value& value);
   bool read_list(const Argument& argument, Span<PyObject*> items, Value& value);
   std::optional<Scalar> read_number(PyObject* object) const;
+  std::optional<double> read_real(PyObject* object) const;
 
   /// Room for items that need no destructor.
   template <class T>
