@@ -104,6 +104,12 @@ def test_patching_the_base_class_reaches_existing_subclasses(monkeypatch):
     assert seen == ["weight", "bias", "init"]
 
 
+def test_an_instance_can_replace_call_impl():
+    layer = Double()
+    layer._call_impl = lambda x: "replaced"
+    assert layer(1) == "replaced"
+
+
 def test_an_instance_can_replace_forward():
     layer = Double()
     layer.forward = lambda x: "replaced"

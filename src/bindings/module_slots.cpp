@@ -49,7 +49,7 @@ bool only_calls_forward(PyObject* self, PyObject* attributes) {
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(global_hooks); ++i) {
     if (!is_empty_dict(PyTuple_GET_ITEM(global_hooks, i))) return false;
   }
-  return find(attributes, names.compiled) == nullptr &&
+  return find(attributes, names.compiled) == nullptr && find(attributes, names.call_impl) == nullptr &&
          _PyType_Lookup(Py_TYPE(self), names.call_impl) == plain_call_impl;
 }
 
