@@ -1,5 +1,4 @@
-// Operators as Python objects, and the calls that go from the dispatcher back to Python: __torch_dispatch__,
-// torch.func and kernels.
+// The calls that go from the dispatcher back to Python: __torch_dispatch__, torch.func and kernels.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -15,6 +14,11 @@
 namespace rush::python {
 namespace {
 
+/// The operators that Python calls on the dispatcher's behalf are below __torch_function__.
+struct IgnoreOverrides : ScopedValue<OverrideState> {
+  IgnoreOverrides() : ScopedValue(override_state, {override_state.has_modes, true, true}) {}
+};
+
 nb::object tensor_object(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_wrapped_number()) return nb::steal(wrap(tensor));
   return nb::steal(wrap(Scalar::load(tensor.data(), tensor.dtype())));
@@ -27,35 +31,9 @@ nb::object list_object(const Value& value) {
   return items;
 }
 
-nb::object to_python(const Value& value, ArgumentType type) {
-  if (value.is_none()) return nb::none();
-  if (value.is_number()) return nb::steal(wrap(value.number()));
-  switch (type) {
-    case ArgumentType::Tensor: return tensor_object(value.tensor());
-    case ArgumentType::Float: return nb::float_(value.get<double>());
-    case ArgumentType::Bool: return nb::bool_(value.get<bool>());
-    case ArgumentType::String: return nb::cast(value.get<std::string_view>());
-    case ArgumentType::DType: return nb::steal(wrap(value.get<DType>()));
-    case ArgumentType::Device: return nb::steal(wrap(value.get<Device>()));
-    case ArgumentType::Layout: return nb::steal(wrap(value.get<LayoutKind>()));
-    case ArgumentType::MemoryFormat: return nb::steal(wrap(value.get<MemoryFormat>()));
-    case ArgumentType::Generator: return nb::cast(value.generator(), nb::rv_policy::reference);
-    case ArgumentType::Storage:
-      return nb::cast(Tensor::from_storage(value.storage(), Layout::packed({0}), DType::UInt8))
-          .attr("untyped_storage")();
-    case ArgumentType::TensorList:
-    case ArgumentType::OptionalTensorList: return list_object<Tensor>(value);
-    case ArgumentType::ScalarList: return list_object<Scalar>(value);
-    case ArgumentType::IntList: return list_object<int64_t>(value);
-    case ArgumentType::FloatList: return list_object<double>(value);
-    case ArgumentType::BoolList: return list_object<bool>(value);
-    default: return nb::int_(value.get<int64_t>());
-  }
-}
-
 bool is_default(const Argument& argument, nb::handle object) {
   if (!argument.has_default || is_tensor(object.ptr())) return false;
-  const nb::object expected = to_python(argument.default_value, argument.type);
+  const nb::object expected = wrap_argument(argument.default_value, argument.type);
   return object.type().is(expected.type()) && object.equal(expected);
 }
 
@@ -90,7 +68,7 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
     // A wrapped number goes as a number only where the operator would take it back as one.
     const bool stays_tensor = position == 0 && arguments[0].is_tensor() && !argument.takes_number;
     const nb::object object =
-        stays_tensor ? nb::steal(wrap(arguments[0].tensor())) : to_python(arguments[position], argument.type);
+        stays_tensor ? nb::steal(wrap(arguments[0].tensor())) : wrap_argument(arguments[position], argument.type);
     if (!argument.is_keyword_only) args.append(object);
     if (is_default(argument, object)) continue;
     if (argument.is_keyword_only) {
@@ -100,7 +78,7 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
     }
   }
   const SuppressLayers below(op.is_composite() ? 0 : keys::kAboveKernels);
-  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  const IgnoreOverrides plain;
   const nb::object result =
       call_back(package_attribute("_ops", "_dispatch_builtin"),
                 nb::make_tuple(op.name, op.overload, nb::tuple(owned(PyList_GetSlice(args.ptr(), 0, needed))), kwargs));
@@ -113,7 +91,7 @@ void python_layer(const Operator& op, KeySet /*remaining*/, const Value* argumen
 
 nb::list argument_list(const Operator& op, const Value* arguments) {
   nb::list args;
-  for (int64_t i = 0; i < op.arguments.size(); ++i) args.append(to_python(arguments[i], op.arguments[i].type));
+  for (int64_t i = 0; i < op.arguments.size(); ++i) args.append(wrap_argument(arguments[i], op.arguments[i].type));
   return args;
 }
 
@@ -121,7 +99,7 @@ void run_python_kernel(const Operator& op, const Value* arguments, Results& resu
   const std::string_view path = op.python_kernel;
   const size_t dot = path.rfind('.');
   const nb::list args = argument_list(op, arguments);
-  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  const IgnoreOverrides plain;
   from_python(op, package_attribute(std::string(path.substr(0, dot)).c_str(), op.python_kernel + dot + 1)(*args),
               results);
 }
@@ -147,7 +125,7 @@ void batching_layer(const Operator& op, KeySet remaining, const Value* arguments
   const bool draws = is_random(op);
   if (!is_batched && !draws) return redispatch(op, remaining, arguments, results);
   const nb::list args = argument_list(op, arguments);
-  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  const IgnoreOverrides plain;
   from_python(op, nb::handle(batched_class).attr("_dispatch")(op.name, op.overload, args, draws), results);
 }
 
@@ -160,7 +138,7 @@ void tangent_layer(const Operator& op, KeySet remaining, const Value* arguments,
   }
   if (!is_missed) return redispatch(op, remaining, arguments, results);
   const nb::list args = argument_list(op, arguments);
-  const ScopedValue plain(override_state, {override_state.has_modes, true, true});
+  const IgnoreOverrides plain;
   from_python(op, package_attribute("func._tangents", "run_unrecorded")(op.name, op.overload, args), results);
 }
 
@@ -172,29 +150,6 @@ nb::object describe_sample(const Tensor& batch) {
   sample.impl()->set_key(keys::kAutograd, batch.requires_grad());  // Composites choose their parts by it.
   return nb::steal(wrap(std::move(sample), reinterpret_cast<PyTypeObject*>(batched_class)));
 }
-
-/// A call through torch.ops, where any Tensor argument takes a number and out arguments go by their own names.
-nb::object call_overloads(Span<const Operator*> overloads, const nb::tuple& args, const nb::dict& kwargs,
-                          bool skips_layers) {
-  SmallVector<PyObject*, kMaxArguments> values;
-  for (const nb::handle value : args) values.push_back(value.ptr());
-  for (const auto [name, value] : kwargs) values.push_back(value.ptr());
-  const nb::tuple keywords(kwargs.keys());
-  const PythonArguments call{.values = values.data(),
-                             .positional_count = static_cast<int64_t>(args.size()),
-                             .keywords = kwargs.size() > 0 ? keywords.ptr() : nullptr,
-                             .is_by_schema = true};
-  ParsedArguments parsed;
-  const Operator* op = parsed.match(overloads, call);
-  try {
-    if (op == nullptr) parsed.reject(overloads, call);
-  } catch (const Error& error) {
-    fail("aten::{}", error.what());
-  }
-  return nb::steal(call_parsed(*op, parsed, skips_layers));
-}
-
-const Operator& operator_at(uintptr_t address) { return *reinterpret_cast<const Operator*>(address); }
 
 nb::object make_wrapper_subclass(nb::handle cls, nb::handle size, nb::handle strides, nb::handle storage_offset,
                                  nb::handle memory_format, nb::handle dtype, nb::handle /*layout*/, nb::handle device,
@@ -229,28 +184,6 @@ void bind(nb::module_& module) {
   static const RegisterLayer batching(keys::kBatching, batching_layer);
   static const RegisterLayer tangents(keys::kTangents, tangent_layer);
 
-  module.def("_operator_names", [] {
-    nb::set names;
-    for (const auto family : operator_families()) {
-      for (const Operator* op : family) names.add(op->name);
-    }
-    return names;
-  });
-  module.def("_overloads", [](std::string_view name) {
-    nb::dict overloads;
-    for (const Operator* op : overloads_named(name)) {
-      overloads[op->overload] = nb::make_tuple(reinterpret_cast<uintptr_t>(op), op->schema, op->is_composite(),
-                                               op->is_view, op->elementwise != nullptr);
-    }
-    return overloads;
-  });
-  module.def("_call_overload", [](uintptr_t address, const nb::tuple& args, const nb::dict& kwargs, bool skips_layers) {
-    return call_overloads({&operator_at(address)}, args, kwargs, skips_layers && operator_at(address).is_composite());
-  });
-  module.def("_call_packet", [](std::string_view name, const nb::tuple& args, const nb::dict& kwargs) {
-    check(!overloads_named(name).empty(), "there is no operator aten::{}", name);
-    return call_overloads(overloads_named(name), args, kwargs, false);
-  });
   module.def("_set_has_dispatch_modes", [](bool has_modes) { set_key(thread_state.forced, keys::kPython, has_modes); });
   module.def("_set_has_kernel_overrides", [](bool has_any) {
     globally_forced_keys = (globally_forced_keys & ~keys::kPython) | (has_any ? keys::kPython : 0);
@@ -276,6 +209,30 @@ const Binding binding(bind);
 
 }  // namespace
 
-nb::object wrap_argument(const Value& value, ArgumentType type) { return to_python(value, type); }
+nb::object wrap_argument(const Value& value, ArgumentType type) {
+  if (value.is_none()) return nb::none();
+  if (value.is_number()) return nb::steal(wrap(value.number()));
+  switch (type) {
+    case ArgumentType::Tensor: return tensor_object(value.tensor());
+    case ArgumentType::Float: return nb::float_(value.get<double>());
+    case ArgumentType::Bool: return nb::bool_(value.get<bool>());
+    case ArgumentType::String: return nb::cast(value.get<std::string_view>());
+    case ArgumentType::DType: return nb::steal(wrap(value.get<DType>()));
+    case ArgumentType::Device: return nb::steal(wrap(value.get<Device>()));
+    case ArgumentType::Layout: return nb::steal(wrap(value.get<LayoutKind>()));
+    case ArgumentType::MemoryFormat: return nb::steal(wrap(value.get<MemoryFormat>()));
+    case ArgumentType::Generator: return nb::cast(value.generator(), nb::rv_policy::reference);
+    case ArgumentType::Storage:
+      return nb::cast(Tensor::from_storage(value.storage(), Layout::packed({0}), DType::UInt8))
+          .attr("untyped_storage")();
+    case ArgumentType::TensorList:
+    case ArgumentType::OptionalTensorList: return list_object<Tensor>(value);
+    case ArgumentType::ScalarList: return list_object<Scalar>(value);
+    case ArgumentType::IntList: return list_object<int64_t>(value);
+    case ArgumentType::FloatList: return list_object<double>(value);
+    case ArgumentType::BoolList: return list_object<bool>(value);
+    default: return nb::int_(value.get<int64_t>());
+  }
+}
 
 }  // namespace rush::python
