@@ -134,12 +134,10 @@ void bind(nb::module_& module) {
                                      {"retains_grad", getter<retains_grad>},
                                      {"output_nr", getter<output_nr>},
                                      {}};
-  static PyMethodDef methods[] = {
-      {"requires_grad_", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(requires_grad_method)),
-       METH_VARARGS | METH_KEYWORDS},
-      {"detach_", detach_method, METH_NOARGS},
-      {"retain_grad", retain_grad_method, METH_NOARGS},
-      {}};
+  static PyMethodDef methods[] = {{"requires_grad_", as_c_function(requires_grad_method), METH_VARARGS | METH_KEYWORDS},
+                                  {"detach_", detach_method, METH_NOARGS},
+                                  {"retain_grad", retain_grad_method, METH_NOARGS},
+                                  {}};
   add_tensor_attributes(attributes);
   add_tensor_methods(methods);
   module.def("_run_backward", run_backward);

@@ -21,8 +21,7 @@ PyObject* call_deferred(PyObject* /*module*/, PyObject* const* args, Py_ssize_t 
 
 const Binding deferred_execution([](nb::module_& module) {
   static PyMethodDef functions[] = {
-      {"_call_deferred", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_deferred)),
-       METH_FASTCALL | METH_KEYWORDS},
+      {"_call_deferred", as_c_function(call_deferred), METH_FASTCALL | METH_KEYWORDS},
       {},
   };
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) nb::raise_python_error();

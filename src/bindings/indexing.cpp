@@ -53,8 +53,6 @@ Item tensor_item(Tensor tensor) {
   return {is_mask(tensor) ? Item::Kind::Flag : Item::Kind::Integer, value};
 }
 
-bool is_text(PyObject* object) { return PyUnicode_Check(object) || PyBytes_Check(object); }
-
 Item parse_item(PyObject* object) {
   if (PyLong_CheckExact(object)) return integer_item(object);
   if (PySlice_Check(object)) return slice_item(object);

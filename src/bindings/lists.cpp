@@ -10,7 +10,6 @@
 namespace rush::python {
 namespace {
 
-bool is_text(PyObject* object) { return PyUnicode_Check(object) || PyBytes_Check(object); }
 bool is_builtin_number(PyObject* object) { return PyFloat_CheckExact(object) || PyLong_Check(object); }
 
 /// Reads nested data in two passes: for its shape and dtype, and for its values.

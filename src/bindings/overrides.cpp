@@ -1,9 +1,8 @@
 #include "bindings/overrides.h"
 
-#include "rush/dispatch/call.h"
-
 #include "bindings/callbacks.h"
 #include "rush/core/thread_state.h"
+#include "rush/dispatch/call.h"
 
 namespace rush::python {
 

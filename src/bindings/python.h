@@ -47,6 +47,14 @@ PyType_Slot slot(int id, F* function) {
   return {id, reinterpret_cast<void*>(function)};
 }
 
+/// A method of any calling convention, as a PyMethodDef holds it.
+template <class F>
+PyCFunction as_c_function(F* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function));
+}
+
+inline bool is_text(PyObject* object) { return PyUnicode_Check(object) || PyBytes_Check(object); }
+
 inline std::string_view utf8_of(PyObject* text) {
   Py_ssize_t size = 0;
   const char* bytes = PyUnicode_AsUTF8AndSize(text, &size);

@@ -36,8 +36,7 @@ PyObject* call_fast_method(PyObject* self, PyObject* const* values, Py_ssize_t c
 
 template <FastMethod body>
 PyMethodDef fast_method(const char* name) {
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_fast_method<body>)),
-          METH_FASTCALL | METH_KEYWORDS};
+  return {name, as_c_function(call_fast_method<body>), METH_FASTCALL | METH_KEYWORDS};
 }
 
 /// A method's one optional argument; null if it is absent or None.
@@ -275,9 +274,7 @@ void bind(nb::module_& module) {
       {"imag", reader<imag, void>, assign_part<imag>},
       {},
   };
-  static PyMethodDef nn_functions[] = {
-      {"_parse_to", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(parse_to)), METH_FASTCALL | METH_KEYWORDS},
-      {}};
+  static PyMethodDef nn_functions[] = {{"_parse_to", as_c_function(parse_to), METH_FASTCALL | METH_KEYWORDS}, {}};
   add_tensor_methods(methods);
   add_tensor_attributes(attributes);
   if (PyModule_AddFunctions(nb::object(module.attr("_nn")).ptr(), nn_functions) != 0) nb::raise_python_error();

@@ -9,7 +9,7 @@
 namespace rush {
 
 // Note [Host objects]
-// A tensor, storage or node has at most one Python object, for life, so that `is` and attributes work. That object owns
+// A tensor or a node has at most one Python object, for life, so that `is` and attributes work. That object owns
 // one reference to it. While there are other owners too, they in turn keep the Python object alive, through a single
 // reference that is taken when the count goes from 1 to 2 and dropped when it returns to 1. So the two never form a
 // cycle that only they can reach. Handles to such an object may only be copied or dropped under the host's lock.
