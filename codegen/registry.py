@@ -69,13 +69,13 @@ def return_kind(schema: FunctionSchema) -> str:
     return kind if kind in ("Tensor", "TensorList", "DType") else "Number"
 
 
-def kernel_slots(operator: Operator, kernels: Kernels) -> str:
+def kernel_fields(operator: Operator, kernels: Kernels) -> dict[str, str | None]:
     cpu, meta = kernels.cpu, kernels.meta
     if operator.is_alias:
         cpu, meta = "alias_kernel", None
     elif operator.origin and not kernels.serves_variants:
         cpu = meta = "relayout_kernel" if operator.entry.is_view and operator.schema.is_inplace else "copying_kernel"
-    return f"{{{cpu}, nullptr, {meta or 'nullptr'}}}"
+    return {"kernel": cpu, "meta_kernel": meta}
 
 
 def emit_operator(
@@ -114,7 +114,7 @@ def emit_operator(
         is_view=is_view,
         returns_written=schema.returns_written,
         exposure=" | ".join(flag for place, flag in EXPOSURES.items() if place in operator.exposure),
-        kernels=kernel_slots(operator, kernels),
+        **kernel_fields(operator, kernels),
         name=f'"{schema.name}"',
         overload=f'"{schema.overload}"',
         schema=json.dumps(str(schema)),

@@ -129,7 +129,7 @@ void run(const Operator& op, Device device, const Value* arguments, Results& res
   });
   if (op.elementwise != nullptr) return elementwise_kernel(op, arguments, results);
   // This variant only calls its operator, and copies.
-  if (op.kernels[static_cast<int>(Backend::Cpu)] == copying_kernel) return copying_kernel(op, arguments, results);
+  if (op.kernel == copying_kernel) return copying_kernel(op, arguments, results);
 
   const Operator* counterpart = counterparts().of(op);
   if (counterpart == nullptr) {

@@ -44,7 +44,7 @@ void call_backend(const Operator& op, KeySet /*remaining*/, const Value* argumen
   const Device device = device_of_call(op, arguments);
   if (device.type == DeviceType::CUDA) return gpu().run(op, device, arguments, results);
   check(device.is_cpu() || device.is_meta(), "Rushlight was built without a back end for device '{}'", device);
-  const Kernel kernel = op.kernels[static_cast<int>(device.is_cpu() ? Backend::Cpu : Backend::Meta)];
+  const Kernel kernel = device.is_cpu() ? op.kernel : op.meta_kernel;
   if (kernel == nullptr) {
     fail<ErrorKind::NotImplemented>("{}() cannot be called on meta tensors: its result depends on their values",
                                     op.name);
@@ -78,7 +78,7 @@ RegisterLayer::RegisterLayer(KeySet keys, Layer layer) noexcept {
 }
 
 void redispatch(const Operator& op, KeySet remaining, const Value* arguments, Results& results) {
-  if (remaining == 0) return op.kernels[static_cast<int>(Backend::Cpu)](op, arguments, results);
+  if (remaining == 0) return op.kernel(op, arguments, results);
   const int bit = std::bit_width(remaining) - 1;
   layers[bit](op, static_cast<KeySet>(remaining ^ (1U << bit)), arguments, results);
 }

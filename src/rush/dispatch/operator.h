@@ -46,8 +46,6 @@ enum class ReturnType : uint8_t { None, Tensor, Tuple, TensorList, Number, DType
 /// How an operator relates to the table entry that it comes from. All three start with the same arguments.
 enum class Variant : uint8_t { Functional, InPlace, Out };
 
-enum class Backend : uint8_t { Cpu, Cuda, Meta };
-
 /// Where Python finds an operator, besides torch.ops.
 enum Exposure : uint8_t { kInTorch = 1, kAsMethod = 2, kInNn = 4, kInLinalg = 8, kInSpecial = 16, kInFft = 32 };
 
@@ -73,7 +71,8 @@ struct Operator {
   bool is_view = false;  // The results share the first argument's storage.
   bool returns_written = false;
   uint8_t exposure = 0;
-  Kernel kernels[3] = {};  // By Backend.
+  Kernel kernel = nullptr;       // The CPU's, or a composite's or a primitive's. The CUDA back end has its own table.
+  Kernel meta_kernel = nullptr;  // Null if `kernel` serves every device, or the results depend on values.
 
   const char* name;      // add_
   const char* overload;  // Tensor
