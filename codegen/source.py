@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from itertools import count
 
 
 @dataclass
@@ -18,8 +19,9 @@ class FamilySource:
 
     def fresh_name(self, hint: str) -> str:
         name = stem = re.sub(r"[\W_]+", "_", hint).strip("_")
+        suffixes = count(len(self._names))
         while name in self._names:
-            name = f"{stem}_{len(self._names)}"
+            name = f"{stem}_{next(suffixes)}"
         self._names.add(name)
         return name
 

@@ -5,6 +5,7 @@ import yaml
 
 from rushlight.codegen import dest, gen
 from rushlight.codegen.model import TableError
+from rushlight.codegen.source import FamilySource
 from rushlight.codegen.table import read_table
 
 SHORT = """
@@ -77,3 +78,8 @@ def test_a_groups_pieces_are_those_of_the_build(tmp_path):
 def test_a_mistake_is_reported_with_its_entry_and_line(tmp_path, before, after, message):
     with pytest.raises(TableError, match=message):
         generate(tmp_path, LONG.replace(before, after))
+
+
+def test_a_name_is_fresh_even_if_its_numbered_form_is_taken():
+    source = FamilySource("family")
+    assert len({source.fresh_name(hint) for hint in ("norm", "norm_2", "norm")}) == 3
