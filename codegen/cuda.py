@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import cpp
 from .gen import header, includes, namespace, write_changed
-from .kernels import KERNEL_PARAMETERS
+from .kernels import FILL_PARAMETERS, KERNEL_PARAMETERS, kernel_signature
 from .model import require
 from .table import Entry, Family
 
@@ -22,16 +22,13 @@ def kernel_entry(entry: Entry) -> tuple[str, str]:
     """The declaration of the entry's CUDA kernel, which has the signature of its CPU kernel, and its KernelEntry."""
     name, *options = entry.words("cuda")
     require(options in ([], ["widen"]), "`cuda` takes a function's name, and then perhaps `widen`")
-    schema, fills = entry.schema, "shape" in entry.keys or entry.flag("updates")
-    parameters, count = cpp.parameters(schema), len(schema.returns) if fills else 0
-    outputs = ["const Tensor& out"] if count == 1 else [f"const Tensor& out{i}" for i in range(count)]
-    passed = [parameter.unboxed("boxed") for parameter in parameters] + [f"outputs[{i}]" for i in range(count)]
-    returns, call = "void" if fills else cpp.return_type(schema), f"{name}({', '.join(passed)})"
+    schema, fills, (declared, passed) = entry.schema, entry.fills, kernel_signature(entry)
+    returns, call = "void" if fills else cpp.return_type(schema), f"{name}({passed})"
     body = f"{{ {call}; }}" if returns == "void" else f"{{ results.add({call}); }}"
-    return f"{returns} {name}({', '.join([cpp.declare(parameters), *outputs])});", cpp.braced(
+    return f"{returns} {name}({declared});", cpp.braced(
         name=f'"{schema.name}"',
         overload=f'"{schema.overload}"',
-        fill=fills and f"[](const Value* boxed, const Tensor* outputs) {body}",
+        fill=fills and f"[]({FILL_PARAMETERS}) {body}",
         function=not fills and f"[]({KERNEL_PARAMETERS}) {body}",
         widens=bool(options),
     )

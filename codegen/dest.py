@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from . import cpp
-from .kernels import emit_kernels
+from .kernels import emit_kernels, numeric_arguments
 from .long_form import BackendIndex, formula_name, shorten
 from .model import DispatchKey, FunctionSchema, NativeFunctionsGroup, UfuncKey, located, require
 from .source import FamilySource
@@ -66,7 +65,7 @@ def compute_ufunc_cuda(group: NativeFunctionsGroup) -> str:
 
 
 def cuda_kernel(schema: FunctionSchema, suffix: str, ufunc_name: str, walked: list[str]) -> str:
-    operands = [a.name for a in schema.arguments if cpp.argument_type(a) in ("Tensor", "Scalar", "Float", "Int")]
+    operands = numeric_arguments(schema)
     parameters = ", ".join(f"const T* {name}" if name in walked else f"T {name}" for name in operands)
     values = ", ".join(f"{name}[i]" if name in walked else name for name in operands)
     return (

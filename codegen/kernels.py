@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from . import cpp
-from .model import parse_with, require, split_commas
+from .model import FunctionSchema, parse_with, require, split_commas
 from .source import FamilySource
 from .table import Entry
 
@@ -29,6 +29,7 @@ PROMOTIONS = {
 MASK_NAMES = ("condition", "mask")
 PROMOTED_SCALAR_NAMES = ("self", "other", "exponent", "min", "max")
 KERNEL_PARAMETERS = "const Operator&, const Value* boxed, Results& results"
+FILL_PARAMETERS = "const Value* boxed, const Tensor* outputs"
 
 
 @dataclass
@@ -105,15 +106,23 @@ def shape_rule(source: FamilySource, entry: Entry) -> str:
     return source.function("void", f"{entry.schema.full_name}_rule", parameters, statements)
 
 
-def filling_kernel(source: FamilySource, entry: Entry) -> str:
-    name, parameters, count = entry.keys["cpu"], cpp.parameters(entry.schema), len(entry.schema.returns)
+def kernel_signature(entry: Entry) -> tuple[str, str]:
+    """The parameters of the entry's kernel on any device, and the arguments that a boxed call passes to them."""
+    parameters, count = cpp.parameters(entry.schema), len(entry.schema.returns) if entry.fills else 0
     outputs = ["const Tensor& out"] if count == 1 else [f"const Tensor& out{i}" for i in range(count)]
-    source.declare("cpu", f"void {name}({', '.join([cpp.declare(parameters), *outputs])});")
     passed = [parameter.unboxed("boxed") for parameter in parameters] + [f"outputs[{i}]" for i in range(count)]
-    call = f"cpu::{name}({', '.join(passed)});"
-    return source.function(
-        "void", f"{entry.schema.full_name}_fill", "const Value* boxed, const Tensor* outputs", [call]
-    )
+    return ", ".join([cpp.declare(parameters), *outputs]), ", ".join(passed)
+
+
+def filling_kernel(source: FamilySource, entry: Entry) -> str:
+    name, (declared, passed) = entry.keys["cpu"], kernel_signature(entry)
+    source.declare("cpu", f"void {name}({declared});")
+    return source.function("void", f"{entry.schema.full_name}_fill", FILL_PARAMETERS, [f"cpu::{name}({passed});"])
+
+
+def numeric_arguments(schema: FunctionSchema) -> list[str]:
+    """The operands of a formula that does not list them."""
+    return [a.name for a in schema.arguments if cpp.argument_type(a) in ("Tensor", "Scalar", "Float", "Int")]
 
 
 def formula(source: FamilySource, entry: Entry, text: str) -> tuple[str, str]:
@@ -121,9 +130,8 @@ def formula(source: FamilySource, entry: Entry, text: str) -> tuple[str, str]:
     match = parse_with(r"([\w<>:, ]+?)(?:\((.*)\))? on ([\w, ]+?)(?: -> ([\w ]+))?", text, "a formula")
     schema, promotion, dtypes = entry.schema, match[4] or "common", dtype_set(split_commas(match[3]))
     require(promotion in PROMOTIONS, f"the promotions are {', '.join(PROMOTIONS)}, not {promotion!r}")
-    numeric = [a.name for a in schema.arguments if cpp.argument_type(a) in ("Tensor", "Scalar", "Float", "Int")]
     operands = []
-    for name in numeric if match[2] is None else split_commas(match[2]):
+    for name in numeric_arguments(schema) if match[2] is None else split_commas(match[2]):
         is_tensor = schema.arguments[schema.position(name)].type.is_tensor_like()
         role = "Promoted" if is_tensor or name in PROMOTED_SCALAR_NAMES else "Parameter"
         role = "Mask" if name in MASK_NAMES else "Bound" if name in ("min", "max") else role
@@ -158,7 +166,7 @@ def elementwise_kernels(source: FamilySource, entry: Entry) -> Kernels:
 def emit_kernels(source: FamilySource, entry: Entry) -> Kernels:
     if entry.implementation == "formula":
         return elementwise_kernels(source, entry)
-    schema, fills = entry.schema, "shape" in entry.keys or entry.flag("updates")
+    schema, fills = entry.schema, entry.fills
     if entry.implementation != "cpu" and not entry.keys.keys() & {"check", "widen", "dtypes"}:
         return Kernels(boxed_function(source, entry))
 

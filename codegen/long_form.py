@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -127,10 +127,6 @@ def without_lines(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def inputs_of(schema: FunctionSchema) -> list[object]:
-    return [replace(argument, annotation=None) for argument in schema.arguments if argument not in schema.out_arguments]
-
-
 def get_grouped_native_functions(functions: list[NativeFunction]) -> list[NativeFunction | NativeFunctionsGroup]:
     """Puts each structured entry together with the overloads that delegate to it."""
     grouped: list[NativeFunction | NativeFunctionsGroup] = []
@@ -151,7 +147,7 @@ def group_around(out: NativeFunction, functions: list[NativeFunction]) -> Native
     require(len(inplace) <= 1, "only one in-place overload may delegate to this entry")
     require(functional[0].func.name == out.func.name, f"{functional[0].func.full_name} has another name")
     for member in members:
-        require(inputs_of(member.func) == inputs_of(out.func), f"{member.func.full_name} has other arguments")
+        require(member.func.inputs == out.func.inputs, f"{member.func.full_name} has other arguments")
     return NativeFunctionsGroup(functional[0], inplace[0] if inplace else None, out)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -201,6 +201,15 @@ class FunctionSchema:
     @property
     def out_arguments(self) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments if argument.is_write and argument.keyword_only)
+
+    @property
+    def inputs(self) -> tuple[Argument, ...]:
+        """The arguments that an overload has in common with its in-place and out variants."""
+        return tuple(replace(each, annotation=None) for each in self.arguments if each not in self.out_arguments)
+
+    @property
+    def returns_named_tuple(self) -> bool:
+        return len(self.returns) > 1 and all(value.name for value in self.returns)
 
     @property
     def returns_alias(self) -> bool:

@@ -119,7 +119,7 @@ def emit_operator(
         overload=f'"{schema.overload}"',
         schema=json.dumps(str(schema)),
         arguments=argument_table(source, operator),
-        return_names=len(schema.returns) > 1 and all(value.name for value in schema.returns) and f'"{names}"',
+        return_names=schema.returns_named_tuple and f'"{names}"',
         origin=origin and f"&{origin}",
         structured=kernels.structured,
         elementwise=kernels.elementwise,

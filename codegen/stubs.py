@@ -7,7 +7,6 @@ import ast
 import keyword
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,23 +77,14 @@ def default(argument: Argument) -> str:
     )
 
 
-def is_named_tuple(schema: FunctionSchema) -> bool:
-    return len(schema.returns) > 1 and all(value.name for value in schema.returns)
-
-
 def result_type(schema: FunctionSchema) -> str:
-    if is_named_tuple(schema):
+    if schema.returns_named_tuple:
         return f"_Result_{schema.name}"
     types = [
         "tuple[Tensor, ...]" if value.type.is_list_like() else element_type(value).replace("_Number | Tensor", "Any")
         for value in schema.returns
     ]
     return f"tuple[{', '.join(types)}]" if len(types) > 1 else types[0] if types else "None"
-
-
-def inputs(schema: FunctionSchema) -> tuple[object, ...]:
-    kept = (argument for argument in schema.arguments if argument not in schema.out_arguments)
-    return schema.name, *(replace(argument, annotation=None) for argument in kept)
 
 
 def signatures(operator: Operator, is_method: bool, takes_out: bool) -> list[str]:
@@ -127,10 +117,10 @@ def docstring(operator: Operator, summaries: dict[str, str]) -> str | None:
 
 def definitions(operators: list[Operator], summaries: dict[str, str], is_method: bool) -> list[str]:
     """An out variant is shown as an argument of the overload that it belongs to."""
-    with_out = {inputs(operator.schema) for operator in operators if operator.schema.out_arguments}
+    with_out = {(o.schema.name, o.schema.inputs) for o in operators if o.schema.out_arguments}
     by_name: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
     for operator in operators:
-        forms = signatures(operator, is_method, inputs(operator.schema) in with_out)
+        forms = signatures(operator, is_method, (operator.schema.name, operator.schema.inputs) in with_out)
         by_name[operator.schema.name] |= dict.fromkeys(forms, docstring(operator, summaries))
     lines = []
     for name, overloads in sorted(by_name.items()):
@@ -157,7 +147,7 @@ def regular_methods() -> list[str]:
 
 
 def result_classes(operators: list[Operator]) -> list[str]:
-    schemas = {operator.schema.name: operator.schema for operator in operators if is_named_tuple(operator.schema)}
+    schemas = {operator.schema.name: operator.schema for operator in operators if operator.schema.returns_named_tuple}
     return [
         f"class _Result_{name}(NamedTuple):" + "".join(f"\n    {value.name}: Tensor" for value in schema.returns)
         for name, schema in schemas.items()

@@ -50,6 +50,11 @@ class Entry:
     def is_view(self) -> bool:
         return self.schema.returns_alias and self.implementation == "primitive"
 
+    @property
+    def fills(self) -> bool:
+        """Its kernel writes to outputs that the driver provides."""
+        return "shape" in self.keys or self.flag("updates")
+
     def flag(self, key: str) -> bool:
         return self.words(key, allowed=("true", "false")) == ["true"]
 
