@@ -118,6 +118,18 @@ def test_several_results_are_a_named_tuple_and_can_go_to_out():
     assert pickle.loads(pickle.dumps(result)).indices.tolist() == [1]
 
 
+def test_outputs_outlive_the_list_that_passed_them():
+    outputs = [torch.empty(0), torch.empty(0, dtype=torch.int64)]
+
+    class EmptyingIndex:
+        def __index__(self):
+            outputs.clear()
+            return 0
+
+    values, index = torch.max(torch.tensor([1.0, 3.0]), out=outputs, dim=EmptyingIndex())
+    assert (values.item(), index.item()) == (3.0, 1)
+
+
 def test_an_output_that_overlaps_an_input_gives_the_out_of_place_result():
     x = torch.arange(4000.0)
     expected = (x[1:] + x[:-1]).tolist()

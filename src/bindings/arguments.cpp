@@ -106,6 +106,12 @@ template <class T>
   return static_cast<T*>(blocks_.emplace_back(Block{allocate(nbytes), nbytes}).address);
 }
 
+const Tensor& ParsedArguments::hold(Tensor tensor) {
+  const Tensor* held = ::new (reserve<Tensor>(1)) Tensor(std::move(tensor));
+  tensors_.emplace_back(held, held + 1);
+  return *held;
+}
+
 std::optional<Scalar> ParsedArguments::read_number(PyObject* object) const {
   if (!is_tensor(object)) return as_number(object);
   const Tensor& tensor = tensor_of(object);
@@ -199,9 +205,7 @@ bool ParsedArguments::read(const Operator& op, const Argument& argument, PyObjec
         value = *::new (reserve<Scalar>(1)) Scalar(*number);
         return true;
       }
-      const Tensor* wrapped = ::new (reserve<Tensor>(1)) Tensor(Tensor::wrap_number(*number));
-      tensors_.emplace_back(wrapped, wrapped + 1);
-      value = *wrapped;
+      value = hold(Tensor::wrap_number(*number));
       return true;
     }
     case ArgumentType::Int:
@@ -296,7 +300,9 @@ bool ParsedArguments::assign_out(const Operator& op, PyObject* out) {
     return refuse("argument 'out' must be tuple of {} Tensors", op.return_count);
   }
   for (int64_t i = 0; i < op.return_count; ++i) {
-    if (!assign(op, op.first_out_argument() + i, items_of(out)[i])) return false;
+    const int64_t position = op.first_out_argument() + i;
+    if (!assign(op, position, items_of(out)[i])) return false;
+    values_[position] = hold(values_[position].optional_tensor());  // A list may be emptied before the call ends.
   }
   return true;
 }

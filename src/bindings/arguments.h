@@ -50,6 +50,8 @@ class ParsedArguments {
   std::optional<Scalar> read_number(PyObject* object) const;
   std::optional<double> read_real(PyObject* object) const;
 
+  /// Keeps a tensor that no argument keeps alive.
+  const Tensor& hold(Tensor tensor);
   /// Room for items that need no destructor.
   template <class T>
   T* reserve(int64_t count);
