@@ -1,6 +1,8 @@
 import copy
 import pickle
+import weakref
 
+import numpy as np
 import pytest
 
 import rushlight as torch
@@ -14,6 +16,15 @@ def test_views_have_one_storage_whose_bytes_are_theirs():
     assert (storage.nbytes(), storage.data_ptr(), storage.tolist()) == (6, numbers.data_ptr(), [1, 0, 2, 0, 2, 1])
     storage[0] = 9
     assert numbers[0] == 9
+
+
+def test_a_long_chain_of_slices_is_freed():
+    array = np.zeros(4, np.uint8)
+    reference, storage = weakref.ref(array), torch.from_numpy(array).untyped_storage()
+    for _ in range(200_000):
+        storage = storage[0:4]
+    del array, storage
+    assert reference() is None
 
 
 def test_a_slice_shares_memory_but_is_a_storage_of_its_own():

@@ -1,10 +1,10 @@
 #include "rush/core/storage_slices.h"
 
 #include <algorithm>
-#include <memory>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "rush/core/deferred_storage.h"
 
@@ -15,6 +15,7 @@ struct Slice {
   Storage whole;
   int64_t begin;
   int64_t end;
+  Slice* next_to_delete = nullptr;
 };
 
 struct Slices {
@@ -28,13 +29,24 @@ struct Slices {
   std::unordered_map<const StorageImpl*, std::unordered_set<const Slice*>> by_whole;
 };
 
-void release_slice(void* context) {
-  const std::unique_ptr<const Slice> slice(static_cast<const Slice*>(context));
+void withdraw(const Slice& slice) {
   Slices& slices = Slices::get();
   const std::lock_guard lock(slices.mutex);
-  const auto siblings = slices.by_whole.find(slice->whole.get());
-  siblings->second.erase(slice.get());
+  const auto siblings = slices.by_whole.find(slice.whole.get());
+  siblings->second.erase(&slice);
   if (siblings->second.empty()) slices.by_whole.erase(siblings);
+}
+
+/// The whole may be a slice too, and so on: such a chain is freed in a loop, not by recursion.
+void release_slice(void* context) {
+  static constinit thread_local Slice* to_delete = nullptr;
+  static constinit thread_local bool is_deleting = false;
+  auto* slice = static_cast<Slice*>(context);
+  withdraw(*slice);
+  slice->next_to_delete = std::exchange(to_delete, slice);
+  if (std::exchange(is_deleting, true)) return;
+  while (to_delete != nullptr) delete std::exchange(to_delete, to_delete->next_to_delete);
+  is_deleting = false;
 }
 
 }  // namespace
