@@ -158,6 +158,17 @@ def test_a_wrapper_has_no_data_at_any_offset(offset):
         wrapper.numpy()
 
 
+@pytest.mark.parametrize(("length", "error"), [("two", TypeError), (-1, ValueError)])
+def test_an_overridden_len_must_give_a_length(length, error):
+    class Misreporting(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return length
+
+    with pytest.raises(error, match="should return"):
+        len(torch.ones(2).as_subclass(Misreporting))
+
+
 def test_a_handler_that_returns_the_wrong_thing_raises():
     class Broken(TorchDispatchMode):
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):

@@ -87,7 +87,13 @@ Py_hash_t hash_tensor(PyObject* self) { return static_cast<Py_hash_t>(reinterpre
 
 Py_ssize_t tensor_length(PyObject* self) {
   return guarded([&]() -> Py_ssize_t {
-    if (is_overridden(Span{self})) return nb::cast<Py_ssize_t>(nb::steal(call_override("__len__", {self})));
+    if (is_overridden(Span{self})) {
+      const nb::object result = nb::steal(call_override("__len__", {self}));
+      const std::optional<int64_t> length = as_integer(result.ptr());
+      if (!length) fail<ErrorKind::Type>("__len__() should return an integer, not {}", type_name(result.ptr()));
+      check<ErrorKind::Value>(*length >= 0, "__len__() should return >= 0, not {}", *length);
+      return *length;
+    }
     check<ErrorKind::Type>(tensor_of(self).dim() > 0, "len() of a 0-d tensor");
     return tensor_of(self).size(0);
   });
