@@ -293,12 +293,14 @@ def test_a_waiting_operator_keeps_the_default_dtype_of_its_call():
 def test_a_weight_that_was_packed_while_another_thread_wrote_it_is_packed_again(through_data):
     weight, x = torch.zeros(1500, 1500), torch.ones(8, 1500)
     product, source = torch.compile(lambda: x @ weight), torch.ones(1500, 1500).t()
-    product()
-    writer = threading.Thread(target=(weight.data if through_data else weight).copy_, args=[source])
-    writer.start()  # It gives up the GIL when it starts copying.
-    product()
-    writer.join()
-    assert product().unique().tolist() == [1500]
+    for value in range(1, 6):
+        for _ in range(2):
+            product()
+        writer = threading.Thread(target=(weight.data if through_data else weight).copy_, args=[source * value])
+        writer.start()  # It gives up the GIL when it starts copying.
+        product()
+        writer.join()
+        assert product().unique().tolist() == [1500 * value]
 
 
 def test_another_thread_can_use_pending_tensors():

@@ -19,6 +19,8 @@ class DeferredStorage {
     storage.deferred_ |= StorageImpl::kAwaitsWrite;
     ++storage.write_count_;
   }
+  /// Outdates whatever was derived from the bytes, without waiting for the recordings that use them.
+  static void count_write(StorageImpl& storage) { ++storage.write_count_; }
   static void leave_recording(StorageImpl& storage, bool was_written) {
     storage.deferred_ -= was_written ? StorageImpl::kAwaitsWrite + 1 : 1;
   }

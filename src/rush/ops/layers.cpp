@@ -73,7 +73,7 @@ void tracking_layer(const Operator& op, KeySet remaining, const Value* arguments
   for_each_tensor(op.versioned_arguments, arguments, [](const Tensor& tensor) {
     tensor.bump_version();
     // A write through `.data` leaves the storage's version alone. Another thread may have packed the bytes halfway.
-    if (tensor.impl()->own_version && DeferredStorage::recordings(*tensor.storage()) == 0) tensor.storage()->write();
+    if (tensor.impl()->own_version) DeferredStorage::count_write(*tensor.storage());
   });
 }
 
