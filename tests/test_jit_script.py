@@ -273,3 +273,15 @@ def test_a_graph_can_seed_the_generator():
         return torch.rand(3)
 
     assert_acts_like(torch.jit.script(noise), noise, (5,))
+
+
+def test_a_variable_may_be_a_plain_tuple_or_a_named_one():
+    def shrink(x, times: int):
+        state = (x, x.long())
+        for _ in range(times):
+            state = state[0].max(0)
+        return state[0]
+
+    x = torch.arange(6.0).view(2, 3)
+    for times in range(3):
+        assert torch.equal(torch.jit.script(shrink)(x, times), shrink(x, times))

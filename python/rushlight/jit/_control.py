@@ -111,7 +111,9 @@ def is_union(value: Any) -> bool:
 
 def split(builder: Builder, var: Var, use: Callable[[Any], Any]) -> Any:
     """Compiles `use` for each type that a union may have."""
-    first = _types.members(var.type)[0]
+    members = _types.members(var.type)
+    # The narrowest, since a test for a plain tuple would not tell a named one from it.
+    first = min(members, key=lambda member: sum(is_instance(other, member) for other in members))
     condition = test_type(builder, var, [BOOL, INT, _types.FLOAT] if first == _types.NUMBER else [first])
     return branch(builder, condition, lambda: use(builder.resolve(var)), lambda: use(builder.resolve(var)))
 
