@@ -236,3 +236,14 @@ def test_a_weak_dictionary_tells_equal_tensors_apart_and_forgets_dead_ones():
     labels = torch.utils.weak.WeakIdKeyDictionary({a: "a", b: "b"})
     del a
     assert list(labels.values()) == ["b"] and b in labels
+
+
+def test_to_refuses_an_unknown_keyword_even_if_it_is_none():
+    assert torch.ones(1).to(dtype=None, device=None).tolist() == [1]
+    with pytest.raises(TypeError, match="devise"):
+        torch.ones(1).to(devise=None)
+
+
+def test_a_count_of_bytes_past_64_bits_is_refused():
+    with pytest.raises(RuntimeError, match="overflow"):
+        _ = torch.ones(1, 2).expand(2**61, 2).nbytes

@@ -100,7 +100,8 @@ struct Conversion {
   }
 
   void read(std::string_view name, PyObject* value) {
-    bool is_valid = value == Py_None;
+    bool is_valid = value == Py_None && (name == "dtype" || name == "device" || name == "memory_format" ||
+                                         name == "copy" || name == "non_blocking");
     if (name == "dtype" && !options.dtype) {
       is_valid |= (options.dtype = as_dtype(value)).has_value();
     } else if (name == "device" && !options.device) {
@@ -169,7 +170,12 @@ uint32_t version(const Tensor& tensor) {
   return tensor.version();
 }
 
-int64_t nbytes(const Tensor& tensor) { return tensor.numel() * tensor.itemsize(); }
+int64_t nbytes(const Tensor& tensor) {
+  check(tensor.numel() <= INT64_MAX / tensor.itemsize(), "the bytes of a {} tensor of shape {} overflow 64 bits",
+        tensor.dtype(), tensor.sizes());
+  return tensor.numel() * tensor.itemsize();
+}
+
 bool is_signed(const Tensor& tensor) { return traits(tensor.dtype()).is_signed; }
 bool is_view(const Tensor& tensor) { return tensor.base().defined(); }
 bool is_cpu(const Tensor& tensor) { return tensor.device().is_cpu(); }

@@ -133,7 +133,9 @@ void append_text(std::string& text, const Scalar& scalar) {
     case Scalar::Kind::Int: append_text(text, scalar.to_int()); break;
     case Scalar::Kind::UInt: append_text(text, scalar.integer_bits()); break;
     case Scalar::Kind::Double: append_text(text, scalar.real()); break;
-    case Scalar::Kind::Complex: text += format("({}+{}j)", scalar.real(), scalar.imag()); break;
+    case Scalar::Kind::Complex:
+      text += format("({}{}{}j)", scalar.real(), std::signbit(scalar.imag()) ? "" : "+", scalar.imag());
+      break;
   }
 }
 
