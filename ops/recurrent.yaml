@@ -1,7 +1,8 @@
 # The element-wise part of a recurrent step.
 
 # Along its last dimension, `gates` holds the input, forget, candidate and output gates, before their activations.
-- func: _lstm_update(Tensor gates, Tensor cell) -> (Tensor hidden, Tensor next_cell)
+# The results are the next hidden state and cell state.
+- func: _lstm_update(Tensor gates, Tensor cell) -> (Tensor, Tensor)
   python_module: nn
   composite: lstm_update
 

@@ -285,3 +285,12 @@ op(
     call(*RUNNING, 0.1, 1e-5),
     public_results=1,
 )
+
+
+def lstm_update(gates, cell):
+    write, keep, _, show = np.split(1 / (1 + np.exp(-gates)), 4, -1)
+    cell = keep * cell + write * np.tanh(np.split(gates, 4, -1)[2])
+    return show * np.tanh(cell), cell
+
+
+op("_lstm_update _fused_lstm_update", "f", lstm_update, call(x(2, 12), x(2, 3)), call(x(76), x(19)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import rushlight as torch
+from rushlight._C import _nn
 from rushlight.jit import script_if_tracing
 from rushlight.nn import functional as F
 from rushlight.nn import init
@@ -42,9 +43,7 @@ def _step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Ten
         return (new.addcmul((input_update + hidden_update).sigmoid(), state[0] - new),)
     gates = F.linear(state[0], weight).add_(from_input)
     if mode == "LSTM":
-        write, keep, value, show = gates.chunk(4, -1)
-        cell = keep.sigmoid() * state[1] + write.sigmoid() * value.tanh()
-        return show.sigmoid() * cell.tanh(), cell
+        return _nn._lstm_update(gates, state[1])
     return (gates.tanh() if mode == "RNN_TANH" else gates.relu(),)
 
 
