@@ -1,6 +1,7 @@
 """Special functions against SciPy."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -80,11 +81,23 @@ def neighbours(*centres):
 
 EDGES = [0, -0.0, 1, 2, -1, -7, 1e-40, 1e30, 3e38, np.inf, -np.inf, np.nan]
 GAMMA_ROOTS = neighbours(1, 2, 1.4616321, -0.504083, -2.4570247, -3, -1.5734985)
+BESSEL_ROOTS = neighbours(2.4048256, 3.831706, 0.89357697, 2.1971413, 8.653728, -2.3381074)
+FITTED = [name for name in dict.fromkeys(case[0] for case in CASES) if re.search(r"^bessel|_k\d|airy", name)]
 
 
-@pytest.mark.parametrize("name", ["gammaln", "digamma", "ndtr", "ndtri", "erfinv", "erfcx", "i0", "i1", "i0e", "i1e"])
+@pytest.mark.parametrize("name", FITTED)
+def test_fits_match_scipy_on_both_sides_of_their_seams(name):
+    reference = next(case[1] for case in CASES if case[0] == name)
+    x = np.outer([2, 8, 9 ** (1 / 3), -(9 ** (1 / 3)), -8], 1 + np.linspace(-1e-9, 1e-9, 11)).ravel()
+    np.testing.assert_allclose(call(name, x), reference(x), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "name", ["gammaln", "digamma", "ndtr", "ndtri", "erfinv", "erfcx", "i0", "i1", "i0e", "i1e", *FITTED]
+)
 def test_float32_shortcuts_are_within_an_ulp_of_float64(name):
-    x = np.concatenate([LINE, POSITIVE, -POSITIVE, UNIT, random.random(5000), GAMMA_ROOTS, EDGES]).astype(np.float32)
+    points = [LINE, POSITIVE, -POSITIVE, UNIT, random.random(5000), GAMMA_ROOTS, BESSEL_ROOTS, EDGES]
+    x = np.concatenate(points).astype(np.float32)
     actual = call(name, x)
     with np.errstate(over="ignore"):
         expected = call(name, x.astype(np.float64)).astype(np.float32)

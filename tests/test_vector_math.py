@@ -171,6 +171,23 @@ def test_logarithms_and_powers_of_the_base_are_exact(dtype):
     assert call("log10", np.array([10**power for power in range(11)], dtype)).tolist() == list(range(11))
 
 
+@each_float
+def test_powers_that_the_dtype_holds_are_exact(dtype):
+    pairs = [
+        (base, power) for base in range(-40, 41) for power in range(34) if float(dtype(base**power)) == base**power
+    ]
+    bases, powers = np.array(pairs, dtype).T
+    assert call("pow", bases, powers).tolist() == [base**power for base, power in pairs]
+    assert_identical(call("pow", bases * bases, np.full_like(bases, 1.5)), abs(bases * bases * bases))
+
+
+def test_float64_pow_is_within_an_ulp_over_the_whole_range_of_results():
+    random = np.random.default_rng(0)
+    bases = np.concatenate([random.uniform(0.5, 2, 5000), 10 ** random.uniform(-300, 300, 5000)])
+    powers = random.uniform(-744, 709, 10000) / np.log(bases)
+    assert worst_ulps(call("pow", bases, powers), np.power(bases.astype(np.longdouble), powers)) <= 1
+
+
 @pytest.mark.skipif("RUSHLIGHT_ISA" in os.environ, reason="this run is for one set")
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
 def test_instruction_set_passes_the_vector_tests(isa):

@@ -11,6 +11,7 @@
 #include "rush/cpu/elementwise_loop.h"
 #include "rush/cpu/simd/bfloat16.h"
 #include "rush/cpu/simd/fetching.h"
+#include "rush/cpu/simd/math_bessel.h"
 #include "rush/cpu/simd/math_special.h"
 #include "rush/ops/formulas/formula.h"
 

@@ -200,15 +200,24 @@ RUSH_SIMD_INLINE Vec<T> in_base(Logarithm<T> parts, double factor, double factor
   return fma(parts.fraction, factor, fma(parts.correction, factor, fma(parts.fraction, lost, addend)));
 }
 
+/// Three parts, whose sum is pi / 2.
+template <class T>
+inline constexpr T kHalfPi[] = {static_cast<T>(1.5707963267948966),
+                                kIsFloat<T> ? -0x1.777a5cp-25 : 0x1.1a62633145c07p-54,
+                                kIsFloat<T> ? -0x1.ee59dap-50 : -0x1.f1976b7ed9p-110};
+
+template <class T>
+RUSH_SIMD_INLINE Mask<T> is_odd(typename Vec<T>::Bits n) {
+  return {-native::as<native::Signed<T>>(n & 1)};
+}
+
 /// sin(x + quarter_turns * pi / 2) for |x| < kTrigLimit. The reduction is only accurate with FMA.
 template <class T>
 RUSH_SIMD_INLINE Vec<T> shifted_sine(Vec<T> x, int quarter_turns) {
   using V = Vec<T>;
   const V shifted = fma(x, 0.6366197723675814, kRounder<T> + quarter_turns);
   const V n = shifted - (kRounder<T> + quarter_turns);
-  V r = fma(n, -1.5707963267948966, x);
-  r = fma(n, kIsFloat<T> ? 0x1.777a5cp-25 : -0x1.1a62633145c07p-54, r);
-  r = fma(n, kIsFloat<T> ? 0x1.ee59dap-50 : 0x1.f1976b7ed9p-110, r);
+  const V r = fma(n, -kHalfPi<T>[2], fma(n, -kHalfPi<T>[1], fma(n, -kHalfPi<T>[0], x)));
 
   const V z = r * r;  // |r| < 0.8 for float, and pi / 4 for double.
   V sine;
@@ -223,8 +232,8 @@ RUSH_SIMD_INLINE Vec<T> shifted_sine(Vec<T> x, int quarter_turns) {
                         -2.7557314399183714e-07, 2.0875728977130344e-09, -1.1359916171720635e-11);
   }
   sine = fma(sine * z, r, r);
-  const Mask<T> is_odd = {-native::as<native::Signed<T>>(shifted.bits() & 1)};
-  return V::from_bits(select(is_odd, cosine, sine).bits() ^ ((shifted.bits() >> 1) << (8 * sizeof(T) - 1)));
+  const V magnitude = select(is_odd<T>(shifted.bits()), cosine, sine);
+  return V::from_bits(magnitude.bits() ^ ((shifted.bits() >> 1) << (8 * sizeof(T) - 1)));
 }
 
 template <class T>

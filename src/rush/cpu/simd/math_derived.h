@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "rush/cpu/simd/math.h"
+#include "rush/cpu/simd/math_trigonometry.h"
 
 namespace rush::cpu::RUSH_ISA {
 namespace math {
@@ -39,33 +39,42 @@ RUSH_SIMD_INLINE Vec<T> in_double(Wide wide, Scalar scalar, Vec<T> first, Others
   }
 }
 
-/// Accurate enough for a float, and no more.
-inline Doubles rough_atan2(Doubles y, Doubles x) {
-  const Doubles across = abs(x);
-  const Doubles up = abs(y);
-  const Mask<double> is_steep = up > across;
-  Doubles slope = select(is_steep, across, up) / select(is_steep, up, across);
-  slope = select(up == across, select(up == 0, 0, 1), slope);  // For 0 / 0 and inf / inf.
-  const Doubles series = polynomial(slope * slope, 1, -0.3333332743631779, 0.19999692752967177, -0.14280132763065598,
-                                    0.11060258513384837, -0.08818903042663255, 0.06759702412934268, -0.0449483667371659,
-                                    0.02276205416613524, -0.007423483894164517, 0.0011350558500971331);  // slope <= 1
-  Doubles angle = slope * series;
-  angle = select(is_steep, 1.5707963267948966 - angle, angle);
-  return copysign(select(signbit(x), 3.141592653589793 - angle, angle), y);
+/// Needs FMA. The high part is the whole answer where it is not finite.
+RUSH_SIMD_INLINE Extended<double> extended_log(Doubles x) {
+  const Logarithm<double> parts = split_logarithm(x);
+  // log(1 + f) = 2 atanh(s) = 2s + s^3 (2/3 + z series(z)), where s = f / (2 + f) and z = s^2.
+  const Extended<double> divisor = exact_sum<double>(2, parts.fraction);
+  const Doubles inverse = 1 / divisor.high;
+  const Doubles s = parts.fraction * inverse;
+  const Doubles s_low = fma(-s, divisor.low, fma(-s, divisor.high, parts.fraction)) * inverse;
+  const Doubles z = s * s;
+  const Doubles cube = z * s;
+  const Doubles cube_low = fma(3 * z, s_low, fma(fma(s, s, -z), s, fma(z, s, -cube)));
+  const Extended<double> factor = exact_sum<double>(
+      2.0 / 3, z * polynomial(z, 0.4, 0.2857142857142938, 0.2222222222164651, 0.181818183374632, 0.1538459474614216,
+                              0.13334816240995487, 0.11705932168267183, 0.11726313747556957));
+  const Doubles factor_low = fma(0.8 * s, s_low, factor.low + 3.700743415417188e-17);
+  const Doubles tail = cube * factor.high;
+  const Doubles tail_low = fma(cube, factor_low, fma(cube_low, factor.high, fma(cube, factor.high, -tail)));
+
+  const Extended<double> head = exact_sum(parts.exponent * kLn2High<double>, s + s);
+  const Extended<double> sum = exact_sum(head.high, tail);
+  return {sum.high, fma(parts.exponent, kLn2Low<double>, (head.low + sum.low) + fma(s_low, 2, tail_low))};
 }
 
-/// Accurate enough for a float, and no more, for |x| < kTrigLimit<float>. It is Lambert's continued fraction.
-inline Doubles rough_tan(Doubles x) {
-  const Doubles shifted = fma(x, 0.6366197723675814, kRounder<double>);
-  const Doubles n = shifted - kRounder<double>;
-  const Doubles r = fma(n, -6.077100506506192e-11, fma(n, -0x1.921fb544p0, x));
-  const Doubles sine = r * polynomial(r * r, 135135, -17325, 378, -1);
-  const Doubles cosine = polynomial(r * r, 135135, -62370, 3150, -28);
-  const Mask<double> is_odd = {-native::as<native::Signed<double>>(shifted.bits() & 1)};
-  return select(is_odd, -cosine, sine) / select(is_odd, sine, cosine);
+/// x^y for x >= 0, with FMA. It is close enough that a power that a double holds exactly comes out exactly.
+RUSH_SIMD_INLINE Doubles positive_power(Doubles x, Doubles y) {
+  const Extended<double> logarithm = extended_log(x);
+  const Doubles product = y * logarithm.high;
+  const Doubles product_low = fma(y, logarithm.low, fma(y, logarithm.high, -product));
+  constexpr double kShift = kRounder<double> + 2 * kExponentBias<double>;
+  const Doubles shifted = fma(product, kLog2E, kShift);
+  const Doubles n = shifted - kShift;
+  const auto [r, r_low] = exact_sum(fma(n, -kLn2High<double>, product), fma(n, -kLn2Low<double>, product_low));
+  const Extended<double> linear = exact_sum<double>(1, r);
+  const Doubles power = linear.high + fma(r * r, expm1_series(r), fma(r_low, linear.high, linear.low));
+  return select(product > 710, kInfinity, select(product < -746, 0, scale(power, shifted.bits())));
 }
-
-inline double scalar_tan(double x) { return __builtin_tan(x); }
 
 /// exp(x^2) erfc(x) for 0 <= x <= 11, by a shorter fit than upper_tail()'s.
 inline Doubles rough_scaled_tail(Doubles x) {
@@ -107,17 +116,19 @@ RUSH_SIMD_INLINE Doubles completed(Mask<double> covered, Doubles results, Scalar
 template <class T>
 Vec<T> pow(Vec<T> base, Vec<T> exponent) {
   using math::Doubles;
+  Vec<T> power;
   if constexpr (math::kIsFloat<T>) {
-    const auto positive_power = [](Doubles x, Doubles y) { return exp(y * log(x)); };
-    const Vec<T> power = math::in_double(positive_power, nullptr, abs(base), exponent);
-    const Mask<T> is_integer = trunc(exponent) == exponent;
-    const Mask<T> is_odd = is_integer && trunc(0.5 * exponent) != 0.5 * exponent;
-    Vec<T> result = select(exponent == 0 || abs(base) == 1, 1, power);
-    result = select(is_odd, copysign(result, base), result);
-    return select(base < 0 && isfinite(base) && !is_integer, math::kNan, result);
+    power = math::in_double([](Doubles x, Doubles y) { return exp(y * log(x)); }, nullptr, abs(base), exponent);
+  } else if constexpr (kHasFma) {
+    power = math::positive_power(abs(base), exponent);
   } else {
-    return map_lanes([](T x, T y) { return __builtin_pow(x, y); }, base, exponent);
+    power = map_lanes([](T x, T y) { return __builtin_pow(x, y); }, abs(base), exponent);
   }
+  const Mask<T> is_integer = trunc(exponent) == exponent;
+  const Mask<T> is_odd = is_integer && trunc(0.5 * exponent) != 0.5 * exponent;
+  Vec<T> result = select(exponent == 0 || abs(base) == 1, 1, power);
+  result = select(is_odd, copysign(result, base), result);
+  return select(base < 0 && isfinite(base) && !is_integer, math::kNan, result);
 }
 
 /// Exact, like C's.
@@ -151,36 +162,6 @@ Vec<T> hypot(Vec<T> x, Vec<T> y) {
     const auto wide = [](math::Doubles a, math::Doubles b) { return sqrt(a * a + b * b); };
     return select(isinf(x) || isinf(y), math::kInfinity, math::in_double(wide, scalar, x, y));
   }
-}
-
-template <class T>
-Vec<T> tan(Vec<T> x) {
-  const Vec<T> result = math::in_double([](math::Doubles a) { return math::rough_tan(a); }, math::scalar_tan, x);
-  if (!math::kIsFloat<T> || (kHasFma && all(abs(x) < math::kTrigLimit<T>))) return result;
-  return math::patch_large_angles(result, x, math::scalar_tan);
-}
-
-template <class T>
-Vec<T> atan2(Vec<T> y, Vec<T> x) {
-  return math::in_double(math::rough_atan2, [](T a, T b) { return __builtin_atan2(a, b); }, y, x);
-}
-
-template <class T>
-Vec<T> atan(Vec<T> x) {
-  const auto wide = [](math::Doubles a) { return math::rough_atan2(a, 1); };
-  return math::in_double(wide, [](T a) { return __builtin_atan(a); }, x);
-}
-
-template <class T>
-Vec<T> asin(Vec<T> x) {
-  const auto wide = [](math::Doubles a) { return math::rough_atan2(a, sqrt(1 - a * a)); };
-  return math::in_double(wide, [](T a) { return __builtin_asin(a); }, x);
-}
-
-template <class T>
-Vec<T> acos(Vec<T> x) {
-  const auto wide = [](math::Doubles a) { return math::rough_atan2(sqrt(1 - a * a), a); };
-  return math::in_double(wide, [](T a) { return __builtin_acos(a); }, x);
 }
 
 template <class T>

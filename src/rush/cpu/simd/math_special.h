@@ -9,19 +9,19 @@
 
 namespace rush::cpu::RUSH_ISA {
 
-template <class Rough, class Exact>
-Vec<float> with_shortcut(Vec<float> x, Rough rough, Exact exact) {
-  const Vec<float> results = math::in_double(rough, nullptr, x);
+namespace math {
+
+/// `results`, with exact(x) in place of each NaN.
+template <class T, class Exact>
+Vec<T> without_gaps(Vec<T> results, Vec<T> x, Exact exact) {
   if (!any(isnan(results))) [[likely]] {
     return results;
   }
-  const auto patch = [exact](float result, float at) {
-    return __builtin_isnan(result) != 0 ? static_cast<float>(exact(at)) : result;
+  const auto patch = [exact](T result, T at) {
+    return __builtin_isnan(result) != 0 ? static_cast<T>(exact(at)) : result;
   };
   return map_lanes(patch, results, x);
 }
-
-namespace math {
 
 /// The asymptotic series of the gamma functions are good to 1e-11 from here on, and a recurrence gets there.
 inline constexpr double kGammaShift = 6;
@@ -33,6 +33,11 @@ inline Doubles unless_near_zero(Doubles value) { return select(abs(value) > 0x1p
 inline Doubles rising_factorial(Doubles u) { return u * (u + 4) * (u + 6); }
 
 }  // namespace math
+
+template <class Rough, class Exact>
+Vec<float> with_shortcut(Vec<float> x, Rough rough, Exact exact) {
+  return math::without_gaps(math::in_double(rough, nullptr, x), x, exact);
+}
 
 inline math::Doubles rough_log_gamma(math::Doubles x) {
   using math::Doubles;
@@ -64,7 +69,7 @@ inline math::Doubles rough_digamma(math::Doubles x) {
   const Doubles reciprocals = fma(positive, 2, 5) * polynomial(u, 24, 20, 3) / math::rising_factorial(u);
   Doubles value = log(far) - fma(series, square, fma(inverse, 0.5, reciprocals));
   if (any(is_reflected)) {
-    const Doubles cotangent = 1 / math::rough_tan(std::numbers::pi * (x - round(x)));
+    const Doubles cotangent = 1 / tan(std::numbers::pi * (x - round(x)));
     value = select(is_reflected, value - std::numbers::pi * cotangent, value);
   }
   return math::unless_near_zero(value);

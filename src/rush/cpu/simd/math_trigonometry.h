@@ -15,7 +15,7 @@ struct Extended {
   Vec<T> low;
 };
 
-/// Exact if `large` is zero or has the larger magnitude.
+/// Exact if `large` is a multiple of `small`'s last place, as it is if it has the larger magnitude.
 template <class T>
 RUSH_SIMD_INLINE Extended<T> exact_sum(Vec<T> large, Vec<T> small) {
   const Vec<T> sum = large + small;
@@ -39,9 +39,16 @@ RUSH_SIMD_INLINE Extended<T> reduced_asin(Vec<T> x, Mask<T> is_near_zero) {
   const Vec<T> sine = select(is_near_zero, abs(x), sqrt(z));
   const Vec<T> lost = kHasFma ? select(is_near_zero || z == 0, 0, fma(-sine, sine, z) / (sine + sine)) : 0;
   if constexpr (kIsFloat<T>) {
-    return {sine, fma(sine * z, polynomial(z, 0.166666663, 0.0750009876, 0.0445980322, 0.0311161564, 0.0170778594, 0.0338057483), lost)};
+    return {sine, fma(sine * z,
+                      polynomial(z, 0.166666663, 0.0750009876, 0.0445980322, 0.0311161564, 0.0170778594, 0.0338057483),
+                      lost)};
   } else {
-    return {sine, fma(sine * z, polynomial(z, 0.16666666666666669, 0.0749999999999834, 0.04464285714653523, 0.03038194412500875, 0.022372173467043486, 0.017352380709839098, 0.01397138708310213, 0.011477517005507167, 0.01033337215296726, 0.005413184483715509, 0.01751883397953867, -0.015032162599250314, 0.028878362746452394), lost)};
+    return {sine, fma(sine * z,
+                      polynomial(z, 0.16666666666666669, 0.0749999999999834, 0.04464285714653523, 0.03038194412500875,
+                                 0.022372173467043486, 0.017352380709839098, 0.01397138708310213, 0.011477517005507167,
+                                 0.01033337215296726, 0.005413184483715509, 0.01751883397953867, -0.015032162599250314,
+                                 0.028878362746452394),
+                      lost)};
   }
 }
 
@@ -56,9 +63,16 @@ RUSH_SIMD_INLINE Extended<T> reduced_atan(Vec<T> rise, Extended<T> run) {
     lost = select(isnan(lost), 0, fma(-z, lost, lost));
   }
   if constexpr (kIsFloat<T>) {
-    return {slope, fma(slope * z, polynomial(z, -0.333333329, 0.199998792, -0.14279927, 0.110082786, -0.0824185504, 0.0423579432), lost)};
+    return {slope,
+            fma(slope * z,
+                polynomial(z, -0.333333329, 0.199998792, -0.14279927, 0.110082786, -0.0824185504, 0.0423579432), lost)};
   } else {
-    return {slope, fma(slope * z, polynomial(z, -0.3333333333333333, 0.1999999999999951, -0.14285714285603243, 0.11111111101218353, -0.09090908631869019, 0.07692294974053462, -0.06666439433808748, 0.058796139661525026, -0.05240323840202828, 0.04628960510483861, -0.038091290434468725, 0.02504413334455908, -0.009240823931354782), lost)};
+    return {slope, fma(slope * z,
+                       polynomial(z, -0.3333333333333333, 0.1999999999999951, -0.14285714285603243, 0.11111111101218353,
+                                  -0.09090908631869019, 0.07692294974053462, -0.06666439433808748, 0.058796139661525026,
+                                  -0.05240323840202828, 0.04628960510483861, -0.038091290434468725, 0.02504413334455908,
+                                  -0.009240823931354782),
+                       lost)};
   }
 }
 
@@ -68,16 +82,20 @@ RUSH_SIMD_INLINE Vec<T> reduced_tan(Vec<T> x) {
   using V = Vec<T>;
   const V shifted = fma(x, 0.6366197723675814, kRounder<T>);
   const V n = shifted - kRounder<T>;
-  const V first = fma(n, -kHalfPi<T>[0], x);
-  const V r = fma(n, -kHalfPi<T>[1], first);
-  const V lost = fma(n, -kHalfPi<T>[2], fma(n, -kHalfPi<T>[1], first - r));
+  const V middle = n * -kHalfPi<T>[1];
+  const auto [r, r_low] = exact_sum(fma(n, -kHalfPi<T>[0], x), middle);
+  const V lost = fma(n, -kHalfPi<T>[2], r_low + fma(n, -kHalfPi<T>[1], -middle));
 
   const V z = r * r;  // |r| < 0.8 for float, and pi / 4 for double.
   V series;
   if constexpr (kIsFloat<T>) {
-    series = polynomial(z, 0.333333343, 0.133331922, 0.0540025615, 0.021560043, 0.0101683284, 0.0008672299, 0.00402589455);
+    series =
+        polynomial(z, 0.333333343, 0.133331922, 0.0540025615, 0.021560043, 0.0101683284, 0.0008672299, 0.00402589455);
   } else {
-    series = polynomial(z, 0.3333333333333333, 0.13333333333332978, 0.053968253968681094, 0.021869488515999246, 0.008863236026994273, 0.0035921206729031727, 0.0014559053455330568, 0.0005895606282379977, 0.00024128629371164738, 8.981632703576636e-05, 5.592153109529121e-05, -1.146618847570644e-05, 3.6917442159913574e-05, -1.852476763763023e-05, 8.532132837055817e-06);
+    series = polynomial(z, 0.3333333333333333, 0.13333333333332978, 0.053968253968681094, 0.021869488515999246,
+                        0.008863236026994273, 0.0035921206729031727, 0.0014559053455330568, 0.0005895606282379977,
+                        0.00024128629371164738, 8.981632703576636e-05, 5.592153109529121e-05, -1.146618847570644e-05,
+                        3.6917442159913574e-05, -1.852476763763023e-05, 8.532132837055817e-06);
   }
   const V cube = r * z;
   const V cube_error = fma(fma(r, r, -z), r, fma(r, z, -cube));

@@ -210,13 +210,6 @@ RUSH_SIMD_INLINE T horizontal_max(Vec<T> x) {
   return any(isnan(x)) ? static_cast<T>(__builtin_nan("")) : largest;
 }
 
-/// NaN if any lane is.
-template <class T>
-RUSH_SIMD_INLINE T horizontal_min(Vec<T> x) {
-  const T smallest = shuffles::fold<Vec<T>::size / 2>(x, [](Vec<T> a, Vec<T> b) { return fast_min(a, b); });
-  return any(isnan(x)) ? static_cast<T>(__builtin_nan("")) : smallest;
-}
-
 /// Transposes the square of Vec<T>::size rows in place, in registers.
 template <class T>
 RUSH_SIMD_INLINE void transpose(Vec<T>* rows) {

@@ -10,6 +10,12 @@ V with_shortcut(V x, Rough /*rough*/, Exact exact) {
   return map_lanes(exact, x);
 }
 
+/// Likewise, for a fit that serves vectors of doubles too: see simd/math_bessel.h.
+template <class V, class Fitted, class Exact>
+V with_fit(V x, Fitted /*fitted*/, Exact exact) {
+  return map_lanes(exact, x);
+}
+
 struct Erfc {
   template <class V>
   static V forward(V x) {
@@ -179,69 +185,57 @@ struct ScaledBesselI1 {
   }
 };
 
-struct BesselK0 {
-  static constexpr bool kScalarOnly = true;
+template <int kOrder>
+struct BesselK {
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_k(0, x) * exp(-double{x});
+    return with_fit(
+        x, [](auto wide) { return fitted_bessel_k<kOrder>(wide); },
+        [](double at) { return special::scaled_bessel_k(kOrder, at) * exp(-at); });
   }
 };
 
-struct BesselK1 {
-  static constexpr bool kScalarOnly = true;
+using BesselK0 = BesselK<0>;
+using BesselK1 = BesselK<1>;
+
+template <int kOrder>
+struct ScaledBesselK {
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_k(1, x) * exp(-double{x});
+    return with_fit(
+        x, [](auto wide) { return fitted_scaled_bessel_k<kOrder>(wide); },
+        [](double at) { return special::scaled_bessel_k(kOrder, at); });
   }
 };
 
-struct ScaledBesselK0 {
-  static constexpr bool kScalarOnly = true;
+using ScaledBesselK0 = ScaledBesselK<0>;
+using ScaledBesselK1 = ScaledBesselK<1>;
+
+template <int kOrder>
+struct BesselJ {
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_k(0, x);
+    return with_fit(
+        x, [](auto wide) { return fitted_bessel_j<kOrder>(wide); },
+        [](double at) { return kOrder == 0 ? j0(at) : j1(at); });
   }
 };
 
-struct ScaledBesselK1 {
-  static constexpr bool kScalarOnly = true;
+using BesselJ0 = BesselJ<0>;
+using BesselJ1 = BesselJ<1>;
+
+template <int kOrder>
+struct BesselY {
   template <class V>
   static V forward(V x) {
-    return special::scaled_bessel_k(1, x);
+    return with_fit(
+        x, [](auto wide) { return fitted_bessel_y<kOrder>(wide); },
+        [](double at) { return kOrder == 0 ? y0(at) : y1(at); });
   }
 };
 
-struct BesselJ0 {
-  static constexpr bool kScalarOnly = true;
-  template <class V>
-  static V forward(V x) {
-    return j0(x);
-  }
-};
-
-struct BesselJ1 {
-  static constexpr bool kScalarOnly = true;
-  template <class V>
-  static V forward(V x) {
-    return j1(x);
-  }
-};
-
-struct BesselY0 {
-  static constexpr bool kScalarOnly = true;
-  template <class V>
-  static V forward(V x) {
-    return y0(x);
-  }
-};
-
-struct BesselY1 {
-  static constexpr bool kScalarOnly = true;
-  template <class V>
-  static V forward(V x) {
-    return y1(x);
-  }
-};
+using BesselY0 = BesselY<0>;
+using BesselY1 = BesselY<1>;
 
 struct SphericalBesselJ0 {
   template <class V>
@@ -251,10 +245,9 @@ struct SphericalBesselJ0 {
 };
 
 struct AiryAi {
-  static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return special::airy_ai(x);
+    return with_fit(x, [](auto wide) { return fitted_airy_ai(wide); }, special::airy_ai);
   }
 };
 
