@@ -9,6 +9,11 @@ file(GLOB RUSH_TEST_SOURCES CONFIGURE_DEPENDS tests/cpp/*.cpp)
 add_executable(rush_tests ${RUSH_TEST_SOURCES})
 target_link_libraries(rush_tests PRIVATE rush rush_options GTest::gtest_main)
 add_test(NAME rush_tests COMMAND rush_tests)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  # QEMU aborts when a forked child starts a thread, and the program cannot execute itself without QEMU.
+  set_tests_properties(rush_tests PROPERTIES
+    ENVIRONMENT "GTEST_FILTER=-*.AForkedChildGetsWorkersOfItsOwn:*.OmpNumThreadsSetsTheDefault")
+endif()
 
 add_subdirectory(examples/cpp)
 target_link_libraries(fit_line PRIVATE rush_options)
