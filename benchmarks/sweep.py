@@ -90,6 +90,7 @@ def largest(call: Any, grow: Growth, sides_of: Sides) -> Any:
         times *= 4
         grown = grow(call, times)
         elements = max([*map(math.prod, shapes_in(grown)), 0])
+        began = time.thread_time()
         try:
             sides = sides_of(grown)
             start = time.thread_time()
@@ -98,7 +99,9 @@ def largest(call: Any, grow: Growth, sides_of: Sides) -> Any:
         except REFUSALS:
             return None
         elements = max([elements, *(result.numel() for result in results)])
-        if 2 * elements >= MOST_ELEMENTS or (time.thread_time() - start > LONG_ENOUGH and times > 16):
+        # Preparing a backward pass runs the forward one, which may be far slower.
+        is_slow = time.thread_time() - start > LONG_ENOUGH or start - began > 30 * LONG_ENOUGH
+        if 2 * elements >= MOST_ELEMENTS or (is_slow and times > 16):
             return grown, sides
     return None
 
