@@ -344,7 +344,7 @@
   check: check_complex_parts
   formula: Polar on complex -> complex
   derivative:
-    abs: grad * exp(angle * -kImaginaryUnit)
+    abs: grad * complex(cos(angle), -sin(angle))
     angle: grad * conjugate(result * kImaginaryUnit)
 
 - func: lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
@@ -144,6 +145,17 @@ void sweep_windows(const Volume& input, const Volume& output, const Windows& win
   });
 }
 
+bool has_even_planes(const Volume& volume) {
+  return volume.channels() == 1 || volume.strides[0] == volume.channels() * volume.strides[1];
+}
+
+/// For a volume that has_even_planes().
+Volume as_one_image(Volume volume) {
+  if (volume.channels() == 1) volume.strides[1] = volume.strides[0];
+  volume.sizes[1] *= std::exchange(volume.sizes[0], 1);
+  return volume;
+}
+
 /// A few large windows gain nothing from vectors of outputs.
 bool suits_sweep(const Volume& input, const Volume& output, const Windows& windows) {
   const int64_t taps = checked_numel({windows[0].taps, windows[1].taps, windows[2].taps});
@@ -232,7 +244,10 @@ void max_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
   const bool takes_vectors = self.is_floating_point() && input.positions() <= (1 << 24);
   if (takes_vectors && has_channel_vectors(input, output)) return search_channels(input, output, windows, places);
   if (takes_vectors && windows && suits_sweep(input, output, *windows)) {
-    return sweep_windows(input, output, *windows, self.dtype(), places);
+    // Joining the images lets one sweep take the small planes of several.
+    if (!has_even_planes(input) || !has_even_planes(output))
+      return sweep_windows(input, output, *windows, self.dtype(), places);
+    return sweep_windows(as_one_image(input), as_one_image(output), *windows, self.dtype(), places);
   }
   switch_dtype<float, double, int64_t>(self.dtype(), "max_pool",
                                        [&]<class T>() { search_windows<T>(input, output, windows, places); });

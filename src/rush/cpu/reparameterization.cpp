@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "rush/cpu/strided_loop.h"
 #include "rush/impl/random.h"
@@ -19,8 +20,9 @@ struct Dual {
   friend Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
   friend Dual operator*(Dual a, Dual b) { return {a.value * b.value, a.slope * b.value + a.value * b.slope}; }
   friend Dual operator/(Dual a, Dual b) {
-    const double quotient = a.value / b.value;
-    return {quotient, (a.slope - quotient * b.slope) / b.value};
+    const double inverse = 1 / b.value;
+    const double quotient = a.value * inverse;
+    return {quotient, (a.slope - quotient * b.slope) * inverse};
   }
 
   double value;
@@ -32,24 +34,33 @@ struct Term {
   Dual denominator;
 };
 
-/// 1 / (first + term(1).numerator / (term(1).denominator + ...)), by Lentz's method.
-Dual continued_fraction(Dual first, FunctionRef<Term(int)> term) {
+/// 1 / (first + term(1).numerator / (term(1).denominator + ...)), by the recurrence of its convergents. Two terms at a
+/// time share the one division that rescales them.
+template <class MakeTerm>
+Dual continued_fraction(Dual first, MakeTerm term, double tolerance) {
   constexpr int kMostTerms = 100'000;
+  // The latest convergent is result / 1, and the one before it top / bottom.
   Dual result = 1 / first;
-  Dual upper = first;
-  Dual lower = 0;
-  for (int n = 1; n < kMostTerms; ++n) {
-    const auto [numerator, denominator] = term(n);
-    lower = 1 / (denominator + numerator * lower);
-    upper = denominator + numerator / upper;
-    const Dual change = upper * lower;
-    result = result / change;
-    if (!(std::abs(change.value - 1) > 1e-14) && !(std::abs(change.slope) > 1e-14)) break;
+  Dual top = 0;
+  Dual bottom = result;
+  for (int n = 1; n < kMostTerms; n += 2) {
+    const Term odd = term(n);
+    const Term even = term(n + 1);
+    top = odd.denominator * result + odd.numerator * top;
+    bottom = odd.denominator + odd.numerator * bottom;
+    const Dual scale = 1 / (even.denominator * bottom + even.numerator);
+    const Dual before = std::exchange(result, (even.denominator * top + even.numerator * result) * scale);
+    top = top * scale;
+    bottom = bottom * scale;
+    const Dual change = result - before;
+    if (!(std::abs(change.value) + std::abs(change.slope) >
+          tolerance * (std::abs(result.value) + std::abs(result.slope))))
+      break;
   }
   return result;
 }
 
-double gamma_velocity(double shape, double x) {
+double gamma_velocity(double shape, double x, double tolerance) {
   if (x == 0) return 0;
   if (shape > 1e7) {  // The fractions would take long, and the error of this expansion is below 1e-10.
     const double excess = x / shape - 1;
@@ -62,12 +73,13 @@ double gamma_velocity(double shape, double x) {
     return Term{n % 2 == 0 ? Dual(half * x) : (a + half) * -x, a + n};
   };
   const auto upper_term = [&](int n) { return Term{n * (a - n), x + 1 + 2 * n - a}; };
-  const Dual tail = from_below ? continued_fraction(a, lower_term) : continued_fraction(x + 1 - a, upper_term);
+  const Dual tail =
+      from_below ? continued_fraction(a, lower_term, tolerance) : continued_fraction(x + 1 - a, upper_term, tolerance);
   return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(shape)) + tail.slope);
 }
 
 /// The rate for the first parameter of a beta sample, divided by 1 - x.
-double dirichlet_velocity(double x, double alpha, double total) {
+double dirichlet_velocity(double x, double alpha, double total, double tolerance) {
   if (x == 0 || total == alpha) return 0;
   const bool from_below = x < (alpha + 1) / (total + 2);
   const Dual a = from_below ? Dual(alpha, 1) : Dual(total - alpha);
@@ -78,9 +90,11 @@ double dirichlet_velocity(double x, double alpha, double total) {
     const Dual top = n % 2 == 0 ? half * y * (b - half) : -y * (a + half) * (a + b + half);
     return Term{top / ((a + (n - 1)) * (a + n)), 1};
   };
-  const Dual tail = continued_fraction(1, term) / a;
+  const Dual tail = continued_fraction(1, term, tolerance) / a;
   return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(alpha) + digamma(total)) + tail.slope);
 }
+
+double tolerance_for(DType dtype) { return dtype == DType::Float64 ? 1e-14 : 1e-9; }
 
 /// Fills `out` with function(elements), which has one element of each of up to three tensors.
 void map_as_doubles(const Tensor& out, TensorSpan inputs, FunctionRef<double(const double*)> function) {
@@ -102,12 +116,15 @@ void map_as_doubles(const Tensor& out, TensorSpan inputs, FunctionRef<double(con
 }  // namespace
 
 void standard_gamma_grad_kernel(const Tensor& self, const Tensor& output, const Tensor& out) {
-  map_as_doubles(out, {self, output}, [](const double* given) { return gamma_velocity(given[0], given[1]); });
+  const double tolerance = tolerance_for(out.dtype());
+  map_as_doubles(out, {self, output},
+                 [&](const double* given) { return gamma_velocity(given[0], given[1], tolerance); });
 }
 
 void dirichlet_grad_kernel(const Tensor& x, const Tensor& alpha, const Tensor& total, const Tensor& out) {
+  const double tolerance = tolerance_for(out.dtype());
   map_as_doubles(out, {x, alpha, total},
-                 [](const double* given) { return dirichlet_velocity(given[0], given[1], given[2]); });
+                 [&](const double* given) { return dirichlet_velocity(given[0], given[1], given[2], tolerance); });
 }
 
 }  // namespace rush::cpu

@@ -4,7 +4,6 @@
 #include "rush/api/factories.h"
 #include "rush/api/indexing.h"
 #include "rush/api/reductions.h"
-#include "rush/api/scans.h"
 #include "rush/api/views.h"
 #include "rush/dispatch/call.h"
 #include "rush/impl/indexing.h"
@@ -148,11 +147,15 @@ Tensors<4> embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
 
   // Padding, and whatever follows the last offset, goes to one more bag, which is dropped.
   const int64_t bag_count = offsets.numel() - (include_last_offset ? 1 : 0);
-  const Tensor bags_opened = count_each(rush::slice(offsets, 0, 1), flat.numel() + 1);
-  const Tensor offset2bag = rush::cumsum(rush::slice(bags_opened, 0, 0, -1), 0);
+  const TensorOptions counting(DType::Int64, flat.device());
+  const Tensor bounds =
+      rush::cat({rush::zeros({1}, counting), rush::slice(offsets, 0, 1), rush::full({1}, flat.numel(), counting)});
+  const Tensor lengths = rush::slice(bounds, 0, 1) - rush::slice(bounds, 0, 0, -1);
+  const Tensor offset2bag = flat.is_meta() ? rush::empty(flat.sizes(), counting)
+                                           : rush::repeat_interleave(lengths, std::optional(flat.numel()));
   const Tensor bags = padding_idx ? rush::masked_fill(offset2bag, flat == padding, bag_count) : offset2bag;
   const auto without_last = [&](const Tensor& tensor) { return rush::narrow(tensor, 0, 0, bag_count); };
-  const Tensor bag_size = without_last(count_each(bags, bag_count + 1));
+  const Tensor bag_size = without_last(padding_idx ? count_each(bags, bag_count + 1) : lengths);
 
   const int64_t width = weight.size(1);
   if (mode == kMax) {

@@ -3,8 +3,14 @@
 #include <cmath>
 #include <numbers>
 
+#include "rush/api/assembly.h"
 #include "rush/api/copies.h"
+#include "rush/api/factories.h"
+#include "rush/api/special.h"
+#include "rush/api/unary.h"
+#include "rush/api/views.h"
 #include "rush/core/function_ref.h"
+#include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/factories.h"
 
 namespace rush {
@@ -74,30 +80,20 @@ Tensor band_indices(int64_t rows, int64_t columns, __int128 lowest, __int128 lim
 
 /// Samples `shape` at even steps from 0 to 1. A periodic window leaves out the sample at 1.
 Tensor sample_window(int64_t length, bool periodic, const TensorOptions& options, std::string_view name,
-                     FunctionRef<double(double)> shape) {
+                     FunctionRef<Tensor(const Tensor&)> shape) {
   const DType dtype = dtype_in(options);
   check(is_floating_or_complex(dtype), "{} expects floating point dtypes, got: {}", name, dtype);
   check(length >= 0, "{} requires non-negative window_length, got window_length={}", name, length);
-  if (device_in(options).is_meta()) return Tensor::allocate({length}, dtype, kMeta);
-  const Tensor samples = Tensor::allocate({length}, DType::Float64);
-  auto* data = samples.mutable_data<double>();
-  const auto period = static_cast<double>(periodic ? length : length - 1);
-  for (int64_t i = 0; i < length; ++i) data[i] = length == 1 ? 1 : shape(static_cast<double>(i) / period);
-  return to(samples, device_in(options), dtype);
+  if (length <= 1) return ones({length}, {dtype, device_in(options)});
+  // Only the rising half is computed, and the rest mirrors it.
+  const int64_t period = periodic ? length : length - 1;
+  const int64_t rising = period / 2 + 1;
+  const Tensor places = arange(0, rising, 1, {DType::Float64, device_in(options)});
+  const Tensor half = to(shape(places / static_cast<double>(period)), dtype);
+  return cat({half, flip(narrow(half, 0, periodic ? 1 : 0, length - rising), {0})});
 }
 
-double cos_of_turns(double turns) { return std::cos(2 * std::numbers::pi * turns); }
-
-/// The modified Bessel function I0, by its power series, whose terms are all positive.
-double bessel_i0(double x) {
-  double sum = 1;
-  double term = 1;
-  for (int k = 1; term > sum * 0x1p-54; ++k) {
-    term *= x * x / (4.0 * k * k);
-    sum += term;
-  }
-  return sum;
-}
+Tensor cos_of_turns(const Tensor& turns) { return cos(turns * (2 * std::numbers::pi)); }
 
 }  // namespace
 
@@ -220,28 +216,27 @@ Tensor triu_indices(int64_t row, int64_t col, int64_t offset, const TensorOption
 
 Tensor hann_window(int64_t window_length, bool periodic, const TensorOptions& options) {
   return sample_window(window_length, periodic, options, "hann_window",
-                       [](double x) { return 0.5 - 0.5 * cos_of_turns(x); });
+                       [](const Tensor& x) { return 0.5 - 0.5 * cos_of_turns(x); });
 }
 
 Tensor hamming_window(int64_t window_length, bool periodic, double alpha, double beta, const TensorOptions& options) {
   return sample_window(window_length, periodic, options, "hamming_window",
-                       [&](double x) { return alpha - beta * cos_of_turns(x); });
+                       [&](const Tensor& x) { return alpha - beta * cos_of_turns(x); });
 }
 
 Tensor bartlett_window(int64_t window_length, bool periodic, const TensorOptions& options) {
-  return sample_window(window_length, periodic, options, "bartlett_window",
-                       [](double x) { return 1 - std::abs(2 * x - 1); });
+  return sample_window(window_length, periodic, options, "bartlett_window", [](const Tensor& x) { return 2 * x; });
 }
 
 Tensor blackman_window(int64_t window_length, bool periodic, const TensorOptions& options) {
   return sample_window(window_length, periodic, options, "blackman_window",
-                       [](double x) { return 0.42 - 0.5 * cos_of_turns(x) + 0.08 * cos_of_turns(2 * x); });
+                       [](const Tensor& x) { return 0.42 - 0.5 * cos_of_turns(x) + 0.08 * cos_of_turns(2 * x); });
 }
 
 Tensor kaiser_window(int64_t window_length, bool periodic, double beta, const TensorOptions& options) {
-  const double peak = bessel_i0(beta);
+  const auto peak = [&](const Tensor& x) { return rush::i0(rush::full({}, beta, x.options())); };
   return sample_window(window_length, periodic, options, "kaiser_window",
-                       [&](double x) { return bessel_i0(2 * beta * std::sqrt(x * (1 - x))) / peak; });
+                       [&](const Tensor& x) { return rush::i0(2 * beta * rush::sqrt(x * (1 - x))) / peak(x); });
 }
 
 }  // namespace impl

@@ -78,11 +78,11 @@ Dims transformed_dims(const Tensor& self, OptionalIntSpan s, OptionalIntSpan dim
   return dims;
 }
 
-/// The whole numbers `cycles` as frequencies.
-Tensor frequencies(const Tensor& cycles, int64_t n, double d, const TensorOptions& options) {
+/// The frequencies that have from `begin` up to `end` cycles in n samples.
+Tensor frequencies(int64_t begin, int64_t end, int64_t n, double d, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(default_dtype());
   check(is_floating_or_complex(dtype), "fftfreq requires a floating point or complex dtype, but got {}", dtype);
-  return rush::to(rush::to(cycles, DType::Float64) / (static_cast<double>(n) * d), dtype);
+  return rush::to(rush::arange(begin, end, 1, {DType::Float64, options.device}) / (static_cast<double>(n) * d), dtype);
 }
 
 Tensor roll_by_halves(const Tensor& self, OptionalIntSpan dim, int64_t sign) {
@@ -188,12 +188,12 @@ Tensor fourier_1d(const Transform& transform, const Tensor& self, std::optional<
 }
 
 Tensor fftfreq(int64_t n, double d, const TensorOptions& options) {
-  const Tensor places = rush::arange(0, checked_numel({n}), 1, {DType::Int64, options.device});
-  return frequencies(places - n * (2 * places >= n), n, d, options);
+  const int64_t negative = checked_numel({n}) / 2;
+  return rush::cat({frequencies(0, n - negative, n, d, options), frequencies(-negative, 0, n, d, options)});
 }
 
 Tensor rfftfreq(int64_t n, double d, const TensorOptions& options) {
-  return frequencies(rush::arange(0, checked_numel({n}) / 2 + 1, 1, {DType::Int64, options.device}), n, d, options);
+  return frequencies(0, checked_numel({n}) / 2 + 1, n, d, options);
 }
 
 Tensor fftshift(const Tensor& self, OptionalIntSpan dim) { return roll_by_halves(self, dim, 1); }

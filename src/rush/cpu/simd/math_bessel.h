@@ -9,15 +9,6 @@
 
 namespace rush::cpu::RUSH_ISA {
 
-template <class T, class Fitted, class Exact>
-Vec<T> with_fit(Vec<T> x, Fitted fitted, Exact exact) {
-  if constexpr (math::kIsFloat<T>) {
-    return with_shortcut(x, fitted, exact);
-  } else {
-    return math::without_gaps(fitted(x), x, exact);
-  }
-}
-
 namespace math {
 
 /// Works out each side only if some lane is on it.

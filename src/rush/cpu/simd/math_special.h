@@ -1,6 +1,6 @@
 #pragma once
 
-// Shortcuts to special functions for float32. Each rough_ function works in double, is accurate enough for a float,
+// Shortcuts to special functions. Each rough_ function works in double, is accurate enough for a float,
 // and gives NaN where it is not. with_shortcut() hands those lanes to the scalar function.
 
 #include <numbers>
@@ -37,6 +37,16 @@ inline Doubles rising_factorial(Doubles u) { return u * (u + 4) * (u + 6); }
 template <class Rough, class Exact>
 Vec<float> with_shortcut(Vec<float> x, Rough rough, Exact exact) {
   return math::without_gaps(math::in_double(rough, nullptr, x), x, exact);
+}
+
+/// The same for a fitted_ function, which is accurate enough for a double too.
+template <class T, class Fitted, class Exact>
+Vec<T> with_fit(Vec<T> x, Fitted fitted, Exact exact) {
+  if constexpr (math::kIsFloat<T>) {
+    return with_shortcut(x, fitted, exact);
+  } else {
+    return math::without_gaps(fitted(x), x, exact);
+  }
 }
 
 inline math::Doubles rough_log_gamma(math::Doubles x) {
@@ -103,11 +113,26 @@ inline math::Doubles rough_erfcx(math::Doubles x) {
   return select(abs(x) <= 11, scaled, math::kNan);
 }
 
-inline math::Doubles rough_ndtr(math::Doubles x) { return 0.5 * math::rough_erfc(x * (-1 / std::numbers::sqrt2)); }
+// These two serve with_fit(). Like is the vector whose accuracy is wanted.
 
-inline math::Doubles rough_ndtri(math::Doubles p) {
-  const math::Doubles w = -log(4 * p * (1 - p));
-  return select(w < 16, std::numbers::sqrt2 * fma(p, 2, -1) * math::erfinv_over_argument(w), math::kNan);
+template <class Like>
+math::Doubles fitted_ndtr(math::Doubles x) {
+  const math::Doubles t = -x / std::numbers::sqrt2;
+  return 0.5 * (math::kIsFloat<typename Like::Element> ? math::rough_erfc(t) : erfc(t));
+}
+
+template <class Like>
+math::Doubles fitted_ndtri(math::Doubles p) {
+  using math::Doubles;
+  const Doubles w = -log(4 * p * (1 - p));
+  const Doubles y = fma(p, 2, -1);
+  Doubles x = abs(y) * math::erfinv_over_argument(w);
+  if constexpr (!math::kIsFloat<typename Like::Element>) {  // One step of Halley's method.
+    const Doubles excess = select(abs(y) < 0.5, erf(x) - abs(y), 2 * fast_min(p, 1 - p) - erfc(x));
+    const Doubles step = excess * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
+    x -= step / fma(x, step, 1);
+  }
+  return select(w < 16, copysign(std::numbers::sqrt2 * x, y), math::kNan);
 }
 
 }  // namespace rush::cpu::RUSH_ISA

@@ -75,12 +75,27 @@ struct Fmod {
   }
 };
 
+/// 1 where a truncated quotient is above the floored one, and otherwise 0. Integers take no branch, since their signs
+/// may be random.
+template <class V>
+V borrow_of(V rest, V divisor) {
+  if constexpr (Integral<V>) {
+    return V{rest != 0} & V{(rest > 0) != (divisor > 0)};
+  } else {
+    return select(rest != 0 && (rest > 0) != (divisor > 0), V(1), V(0));
+  }
+}
+
 /// Has the sign of b, like Python's %.
 struct Remainder {
   template <class V>
   static V forward(V a, V b) {
     const V rest = Fmod::forward(a, b);
-    return select(rest != 0 && (rest > 0) != (b > 0), rest + b, rest);
+    if constexpr (Integral<V>) {
+      return rest + borrow_of(rest, b) * b;
+    } else {
+      return select(borrow_of(rest, b) != 0, rest + b, rest);
+    }
   }
 };
 
@@ -89,7 +104,7 @@ struct FloorDivide {
   template <class V>
   static V forward(V a, V b) {
     const V rest = Fmod::forward(a, b);
-    const V borrow = select(rest != 0 && (rest > 0) != (b > 0), V(1), V(0));
+    const V borrow = borrow_of(rest, b);
     if constexpr (Integral<V>) {
       return DivTrunc::forward(a, b) - borrow;
     } else {
@@ -209,7 +224,11 @@ struct Ldexp {
   template <class V>
   static V forward(V x, V exponent) {
     if constexpr (Floating<V>) {
-      if (exponent == trunc(exponent) && abs(exponent) < 0x1p30) return std::ldexp(x, static_cast<int>(exponent));
+      const int whole = abs(exponent) < 0x1p30 ? static_cast<int>(exponent) : 0;
+      if (static_cast<V>(whole) == exponent) {
+        if (whole < -1022 || whole > 1023) return std::ldexp(x, whole);
+        return x * std::bit_cast<double>(int64_t{whole + 1023} << 52);
+      }
     }
     return x * exp2(exponent);
   }

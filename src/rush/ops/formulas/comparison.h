@@ -59,6 +59,7 @@ struct Ge {
 };
 
 struct LogicalNot {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V x) {
@@ -67,6 +68,7 @@ struct LogicalNot {
 };
 
 struct LogicalAnd {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -75,6 +77,7 @@ struct LogicalAnd {
 };
 
 struct LogicalOr {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -83,6 +86,7 @@ struct LogicalOr {
 };
 
 struct LogicalXor {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V a, V b) {
@@ -118,7 +122,7 @@ struct Isposinf {
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V x) {
-    return x == kInfinity;
+    return isinf(x) && x > V(0);
   }
 };
 
@@ -126,7 +130,7 @@ struct Isneginf {
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V x) {
-    return x == -kInfinity;
+    return isinf(x) && V(0) > x;
   }
 };
 
@@ -143,6 +147,7 @@ struct Isreal {
 };
 
 struct Signbit {
+  static constexpr bool kIsCheap = true;
   static constexpr bool kPredicate = true;
   template <class V>
   static auto forward(V x) {
@@ -168,6 +173,7 @@ struct Minimum {
 
 /// NaN only if both are.
 struct Fmax {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return select(isnan(a) || b > a, b, a);
@@ -175,6 +181,7 @@ struct Fmax {
 };
 
 struct Fmin {
+  static constexpr bool kIsCheap = true;
   template <class V>
   static V forward(V a, V b) {
     return select(isnan(a) || b < a, b, a);

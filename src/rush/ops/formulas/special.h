@@ -10,7 +10,7 @@ V with_shortcut(V x, Rough /*rough*/, Exact exact) {
   return map_lanes(exact, x);
 }
 
-/// Likewise, for a fit that serves vectors of doubles too: see simd/math_bessel.h.
+/// Likewise, for a fit that serves vectors of doubles too.
 template <class V, class Fitted, class Exact>
 V with_fit(V x, Fitted /*fitted*/, Exact exact) {
   return map_lanes(exact, x);
@@ -56,14 +56,14 @@ struct RoughErfinv {
 struct Ndtr {
   template <class V>
   static V forward(V x) {
-    return with_shortcut(x, [](auto wide) { return rough_ndtr(wide); }, special::ndtr);
+    return with_fit(x, [](auto wide) { return fitted_ndtr<V>(wide); }, special::ndtr);
   }
 };
 
 struct Ndtri {
   template <class V>
   static V forward(V p) {
-    return with_shortcut(p, [](auto wide) { return rough_ndtri(wide); }, special::ndtri);
+    return with_fit(p, [](auto wide) { return fitted_ndtri<V>(wide); }, special::ndtri);
   }
 };
 

@@ -331,7 +331,9 @@ struct FrexpExponent {
   static constexpr bool kScalarOnly = true;
   template <class V>
   static V forward(V x) {
-    return x != 0 && isfinite(x) ? std::logb(x) + 1 : 0;
+    if (x == 0 || !isfinite(x)) return 0;
+    const int64_t biased = std::bit_cast<int64_t>(abs(double{x})) >> 52;
+    return biased != 0 ? static_cast<V>(biased - 1022) : std::logb(x) + 1;
   }
 };
 
