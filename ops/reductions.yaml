@@ -347,7 +347,7 @@
 - func: equal(Tensor self, Tensor other) -> bool
   doc: Whether two tensors have the same shape and elements.
   variants: function, method
-  composite: self.sizes() == other.sizes() && is_nonzero(all(self == other))
+  composite: equal
 
 - func: allclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False) -> bool
   doc: Whether `isclose` holds everywhere.

@@ -274,3 +274,11 @@ def test_ties_share_a_gradient_unless_an_index_is_chosen():
     assert torch.autograd.grad(x.max(), x)[0].tolist() == [0, 0.5, 0.5]
     assert torch.autograd.grad(x.amax(0), x)[0].tolist() == [0, 0.5, 0.5]
     assert torch.autograd.grad(x.max(0).values, x)[0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("place", [0, 50_000, -1])
+def test_equal_finds_one_difference_anywhere_in_a_large_tensor(place):
+    a, b = torch.zeros(1000, 100), torch.zeros(1000, 100)
+    assert torch.equal(a, b)
+    b.view(-1)[place] = 1
+    assert not torch.equal(a, b)

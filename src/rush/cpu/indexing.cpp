@@ -8,6 +8,7 @@
 #include "rush/api/copies.h"
 #include "rush/core/dtype_switch.h"
 #include "rush/cpu/aligned_tensor.h"
+#include "rush/cpu/row_sums.h"
 #include "rush/cpu/selection.h"
 #include "rush/cpu/strided_loop.h"
 
@@ -141,45 +142,6 @@ void reduce_into(const Tensor& out, FunctionRef<Selection(const Tensor&)> select
   rush::copy_(out, is_integer(out.dtype()) ? rush::floor_divide(out, counts) : rush::div(out, counts));
 }
 
-void prefetch_start(const void* row, size_t bytes) {
-  for (size_t offset = 0; offset < bytes && offset < 256; offset += 64) {
-    __builtin_prefetch(static_cast<const char*>(row) + offset);
-  }
-}
-
-/// Adds `count` rows, from `column` on, to kBytes of sums, which stay in registers meanwhile.
-template <int kBytes, class T>
-void add_rows(T* sums, const T* column, int64_t width, const int64_t* rows, const T* factors, int64_t count) {
-  constexpr int kPartBytes = kBytes < 16 ? kBytes : 16;
-  using Part [[gnu::vector_size(kPartBytes)]] = T;
-  Part totals[kBytes / kPartBytes];
-  std::memcpy(totals, sums, kBytes);
-  for (int64_t i = 0; i < count; ++i) {
-    const auto* row = reinterpret_cast<const char*>(column + rows[i] * width);
-    const T factor = factors != nullptr ? factors[i] : 1;
-#pragma GCC unroll 8
-    for (int k = 0; k < kBytes / kPartBytes; ++k) {
-      Part part;
-      std::memcpy(&part, row + k * kPartBytes, kPartBytes);
-      totals[k] += factor * part;
-    }
-  }
-  std::memcpy(sums, totals, kBytes);
-}
-
-template <class T>
-void add_whole_rows(T* sums, const T* table, int64_t width, const int64_t* rows, const T* factors, int64_t count) {
-  int64_t done = 0;
-  const auto add_strips = [&]<int kBytes>() {
-    for (constexpr int64_t kStrip = kBytes / sizeof(T); done + kStrip <= width; done += kStrip) {
-      add_rows<kBytes>(sums + done, table + done, width, rows, factors, count);
-    }
-  };
-  add_strips.template operator()<128>();
-  add_strips.template operator()<32>();
-  add_strips.template operator()<sizeof(T)>();
-}
-
 }  // namespace
 
 void index_kernel(const Tensor& self, TensorSpan indices, const Tensor& out) {
@@ -279,29 +241,19 @@ void sum_rows_kernel(const Tensor& table, const Tensor& sources, const Tensor& t
                      int64_t count, const Tensor& out) {
   const Tensor checked_sources = checked_positions(sources, 0, table.size(0), kLookupRule);
   const Tensor checked_targets = checked_positions(targets, 0, count, kLookupRule);
-  const auto* from = checked_sources.data<int64_t>();
-  const auto* to = checked_targets.data<int64_t>();
-  const int64_t terms = sources.numel();
-  const int64_t width = table.size(1);
   rush::zero_(out);
   switch_dtype<float, double>(out.dtype(), "embedding_bag", [&]<class T>() {
-    const T* rows = table.data<T>();
-    const T* factors = weights.defined() ? weights.data<T>() : nullptr;
-    T* sums = out.mutable_data<T>();
+    const RowSums<T> rows{out.mutable_data<T>(),
+                          table.data<T>(),
+                          table.size(1),
+                          checked_sources.data<int64_t>(),
+                          checked_targets.data<int64_t>(),
+                          weights.defined() ? weights.data<T>() : nullptr,
+                          sources.numel()};
     // Each thread looks through all the terms for those of its own rows, so a row takes them in order.
-    const int64_t threads = terms > grain_for(width) ? available_threads() : 1;
-    parallel_for(count, (count + threads - 1) / threads, [=](int64_t begin, int64_t end) {
-      constexpr int64_t kTogether = 8;
-      for (int64_t i = 0, next = 1; i < terms; i = next++) {
-        if (to[i] < begin || to[i] >= end) continue;
-        while (next < terms && next < i + kTogether && to[next] == to[i]) ++next;
-        for (int64_t ahead = i + kTogether; ahead < next + kTogether && ahead < terms; ++ahead) {
-          prefetch_start(rows + from[ahead] * width, width * sizeof(T));
-        }
-        add_whole_rows(sums + to[i] * width, rows, width, from + i, factors != nullptr ? factors + i : nullptr,
-                       next - i);
-      }
-    });
+    const int64_t threads = rows.terms > grain_for(rows.width) ? available_threads() : 1;
+    parallel_for(count, (count + threads - 1) / threads,
+                 [&](int64_t begin, int64_t end) { RUSH_WITH_ACTIVE_ISA(add_rows(rows, begin, end)); });
   });
 }
 

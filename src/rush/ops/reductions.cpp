@@ -7,6 +7,7 @@
 #include "rush/api/reductions.h"
 #include "rush/api/unary.h"
 #include "rush/api/views.h"
+#include "rush/dispatch/call.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/reductions.h"
 #include "rush/ops/promotion.h"
@@ -171,6 +172,17 @@ Tensor renorm(const Tensor& self, const Scalar& p, int64_t dim, const Scalar& ma
   check(self.dim() > 1, "renorm: input needs at least 2 dimensions, got {} dimensions", self.dim());
   const Tensor norms = slice_norms(self, p, dim);
   return self * rush::masked_fill(maxnorm / (norms + 1e-7), ~(norms > maxnorm), 1);
+}
+
+bool equal(const Tensor& self, const Tensor& other) {
+  if (self.sizes() != other.sizes()) return false;
+  const auto are_equal = [](const Tensor& a, const Tensor& b) { return rush::is_nonzero(rush::all(a == b)); };
+  // Large tensors that differ mostly do so from the start.
+  if (self.numel() > 1 << 16 && self.device().is_cpu() && !is_seen_by_python({self, other})) {
+    const int64_t rows = self.size(0) / 64;
+    if (!are_equal(rush::narrow(self, 0, 0, rows), rush::narrow(other, 0, 0, rows))) return false;
+  }
+  return are_equal(self, other);
 }
 
 }  // namespace rush::impl
