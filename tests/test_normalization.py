@@ -3,6 +3,7 @@ import pytest
 
 import rushlight as torch
 import rushlight.nn.functional as F
+from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 
 NAN, INF = float("nan"), float("inf")
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12}
@@ -135,6 +136,20 @@ def test_fused_gradients_equal_the_recorded_ones(name, shape, memory_format):
     recorded = torch.autograd.grad(result, inputs, grad, create_graph=True)
     for fused, expected in zip(torch.autograd.grad(result, inputs, grad), recorded, strict=True):
         np.testing.assert_allclose(fused.numpy(), expected.detach().numpy(), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_forward_mode_follows_a_backward_pass_that_is_not_recorded(name):
+    x, weight, bias = layer_inputs((2, 4, 1, 4))
+    direction, step = torch.from_numpy(normal(2, 4, 1, 4, seed=3)), 1e-6
+
+    def gradient_at(point):
+        return torch.autograd.grad(LAYERS[name](point, weight, bias).pow(3).sum(), point)[0]
+
+    expected = (gradient_at(x + step * direction) - gradient_at(x - step * direction)) / (2 * step)
+    with dual_level():
+        tangent = unpack_dual(gradient_at(make_dual(x, direction))).tangent
+    np.testing.assert_allclose(tangent.detach().numpy(), expected.numpy(), rtol=1e-5, atol=1e-6)
 
 
 def test_batch_norm_can_run_twice_before_backward():

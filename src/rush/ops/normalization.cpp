@@ -10,6 +10,7 @@
 #include "rush/api/views.h"
 #include "rush/core/thread_state.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/differentiation.h"
 #include "rush/ops/gradients/normalization.h"
 #include "rush/ops/reduced_dims.h"
 
@@ -335,6 +336,12 @@ Tensors<3> differentiable_gradients(const Normalization& norm, const Tensor& gra
   return results;
 }
 
+/// The fused kernels have no derivatives, and forward mode follows a backward pass even if that is not recorded.
+bool can_fuse(const Tensor& grad, const Tensor& input, const Tensor& weight) {
+  return !thread_state.grad_enabled && !is_differentiated(grad) && !is_differentiated(input) &&
+         !is_differentiated(weight);
+}
+
 Normalization of_rows(const Tensor& input, IntSpan normalized_shape, double eps, bool is_centered) {
   const int64_t rank = normalized_shape.size();
   return {last_dims(input, rank), dim_range(0, input.dim() - rank), normalized_shape, eps, is_centered};
@@ -345,7 +352,7 @@ Normalization of_rows(const Tensor& input, IntSpan normalized_shape, double eps,
 Tensors<3> layer_norm_gradients(const Tensor& grad, const Tensor& input, IntSpan normalized_shape, const Tensor& mean,
                                 const Tensor& rstd, const Tensor& weight, double eps, Span<bool> wanted) {
   if (!grad.defined()) return {};
-  if (!thread_state.grad_enabled) {
+  if (can_fuse(grad, input, weight)) {
     return native_layer_norm_backward(grad, input, normalized_shape, mean, rstd, weight, Tensor(), wanted);
   }
   return differentiable_gradients(of_rows(input, normalized_shape, eps, true), grad, input, weight, wanted);
@@ -354,7 +361,8 @@ Tensors<3> layer_norm_gradients(const Tensor& grad, const Tensor& input, IntSpan
 Tensors<2> rms_norm_gradients(const Tensor& grad, const Tensor& input, IntSpan normalized_shape, const Tensor& rstd,
                               const Tensor& weight, std::optional<double> eps, Span<bool> wanted) {
   if (!grad.defined()) return {};
-  if (!thread_state.grad_enabled) return _fused_rms_norm_backward(grad, input, normalized_shape, rstd, weight, wanted);
+  if (can_fuse(grad, input, weight))
+    return _fused_rms_norm_backward(grad, input, normalized_shape, rstd, weight, wanted);
   const Normalization norm = of_rows(input, normalized_shape, rms_norm_eps(eps, input.dtype()), false);
   const Tensors<3> results = differentiable_gradients(norm, grad, input, weight, {wanted[0], wanted[1], false});
   return {results[0], results[1]};
@@ -364,7 +372,7 @@ Tensors<3> batch_norm_gradients(const Tensor& grad, const Tensor& input, const T
                                 const Tensor& running_mean, const Tensor& running_var, const Tensor& save_mean,
                                 const Tensor& save_invstd, bool training, double eps, Span<bool> wanted) {
   if (!grad.defined()) return {};
-  if (!thread_state.grad_enabled) {
+  if (can_fuse(grad, input, weight)) {
     return native_batch_norm_backward(grad, input, weight, running_mean, running_var, save_mean, save_invstd, training,
                                       eps, wanted);
   }
@@ -385,7 +393,7 @@ Tensors<3> group_norm_gradients(const Tensors<3>& grads, const Tensor& input, co
   const auto& [grad, grad_mean, grad_rstd] = grads;
   const Dims sizes{samples, groups, channels / groups, pixels};
   Tensors<3> results;
-  if (grad.defined() && !thread_state.grad_enabled) {
+  if (grad.defined() && can_fuse(grad, input, weight)) {
     results = native_group_norm_backward(grad, input, mean, rstd, weight, samples, channels, pixels, groups, wanted);
   } else if (grad.defined()) {
     const Normalization norm{{2, 3}, {0, 3}, {channels}, eps};

@@ -23,7 +23,7 @@ inline MemoryFormat channel_format(const Tensor& input, int64_t channels) {
 
 namespace rush::gradients {
 
-// Each of these runs the fused kernel, unless the backward pass is itself being recorded. Then it is made of operators
+// Each of these runs the fused kernel, unless the backward pass is itself differentiated. Then it is made of operators
 // that differentiate again, and it finds the statistics afresh, as functions of the input.
 
 Tensors<3> layer_norm_gradients(const Tensor& grad, const Tensor& input, IntSpan normalized_shape, const Tensor& mean,
