@@ -9,6 +9,7 @@
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
 #include "rush/ops/arithmetic.h"
+#include "rush/ops/indexing.h"
 #include "rush/ops/loss_reduction.h"
 
 namespace rush::impl {
@@ -27,8 +28,7 @@ TensorSpecs<2> ctc_loss_shape(const Tensor& log_probs, const Tensor& targets, In
   check(log_probs.dim() == 3, "Expected log_probs of shape (time, batch, classes), but got {}", log_probs.sizes());
   check(log_probs.numel() > 0, "log_probs tensor must not be empty");
   check(targets.dim() == 1 || targets.dim() == 2, "Expected 1 or 2 dimensions in targets, but got {}", targets.sizes());
-  check(targets.dtype() == DType::Int64 || targets.dtype() == DType::Int32,
-        "Expected targets to have scalar type Long or Int, but got {}", targets.dtype());
+  check(is_index_dtype(targets), "Expected targets to have scalar type Long or Int, but got {}", targets.dtype());
   const int64_t batch = log_probs.size(1);
   check(blank >= 0 && blank < log_probs.size(2), "blank must be in label range, but got {} for {} classes", blank,
         log_probs.size(2));

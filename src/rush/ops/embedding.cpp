@@ -9,6 +9,7 @@
 #include "rush/impl/indexing.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/indexing.h"
+#include "rush/ops/indexing.h"
 
 namespace rush {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 enum BagMode : uint8_t { kSum, kMean, kMax };
 
 void check_indices(const char* name, const Tensor& indices) {
-  check(indices.dtype() == DType::Int64 || indices.dtype() == DType::Int32,
+  check(is_index_dtype(indices),
         "Expected tensor for argument '{}' to have one of the following scalar types: Long, Int; but got {} instead",
         name, indices.dtype());
 }

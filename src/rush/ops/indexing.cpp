@@ -71,7 +71,7 @@ IndexPlan::IndexPlan(const Tensor& self, TensorSpan indices) : index_sizes(broad
       strides.push_back(self.strides()[d]);
       continue;
     }
-    check<ErrorKind::Index>(indices[d].dtype() == DType::Int64 || indices[d].dtype() == DType::Int32,
+    check<ErrorKind::Index>(is_index_dtype(indices[d]),
                             "tensors used as indices must be long, int, byte or bool tensors, but one is {}",
                             indices[d].dtype());
     check<ErrorKind::Index>(self.sizes()[d] > 0 || checked_numel(index_sizes) == 0,
@@ -149,8 +149,6 @@ struct Positions {
   Tensor self;
   TensorList indices;
 };
-
-bool is_index_dtype(const Tensor& index) { return index.dtype() == DType::Int64 || index.dtype() == DType::Int32; }
 
 void check_index_vector(const char* name, const Tensor& index) {
   check<ErrorKind::Index>(index.dim() <= 1, "{}(): Index is supposed to be a vector, but has shape {}", name,

@@ -30,6 +30,10 @@ struct IndexPlan {
   int64_t first_index_dim = 0;  // Adjacent indices stay in place; separated ones go first.
 };
 
+inline bool is_index_dtype(const Tensor& index) {
+  return index.dtype() == DType::Int64 || index.dtype() == DType::Int32;
+}
+
 /// Masks use up as many dimensions as they have. Those of uint8 are deprecated.
 inline bool is_mask(const Tensor& index) { return index.dtype() == DType::Bool || index.dtype() == DType::UInt8; }
 
