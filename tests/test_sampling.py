@@ -82,6 +82,12 @@ def test_ctc_sums_over_every_alignment(target):
     assert torch.autograd.gradcheck(lambda x: loss(x, zero_infinity=True), [logits])
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16])
+def test_ctc_takes_labels_in_narrow_integers(dtype):
+    log_probs, targets = torch.linspace(-1, 1, 12).view(4, 1, 3).log_softmax(2), torch.tensor([[2, 1]])
+    assert F.ctc_loss(log_probs, targets.to(dtype), [4], [2]) == F.ctc_loss(log_probs, targets, [4], [2])
+
+
 @pytest.mark.parametrize(
     ("targets", "frames", "lengths", "message"),
     [

@@ -73,8 +73,8 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, IntSpan input_le
   check_loss_reduction(reduction);
   const bool is_batched = log_probs.dim() != 2;
   Tensor losses = rush::_ctc_loss(is_batched ? log_probs : rush::unsqueeze(log_probs, 1),
-                                  targets.is_floating_point() ? rush::to(targets, DType::Int64) : targets,
-                                  input_lengths, target_lengths, blank, zero_infinity)[0];
+                                  is_index_dtype(targets) ? targets : rush::to(targets, DType::Int64), input_lengths,
+                                  target_lengths, blank, zero_infinity)[0];
   if (zero_infinity) losses = rush::masked_fill(losses, losses == INFINITY, Scalar(0));
   if (reduction == kNoReduction) return is_batched ? losses : rush::squeeze(losses, 0);
   if (reduction != kMeanReduction) return rush::sum(losses);
