@@ -175,6 +175,12 @@ def test_absurd_degree_is_refused():
         torch.special.legendre_polynomial_p(torch.tensor([0.5]), 10**15)
 
 
+def test_a_negative_eps_clamps_neither_logit_nor_its_gradient():
+    x = torch.tensor([0.5, 2, -0.5], requires_grad=True)
+    torch.logit(x, -1.0).sum().backward()
+    np.testing.assert_array_equal(x.grad.numpy(), [4, math.nan, math.nan])
+
+
 ONE_ARGUMENT = [
     "erfc",
     "erfcx",

@@ -21,10 +21,11 @@ inline Tensor bessel_ratio(const Tensor& first_order, const Tensor& x) {
   return where(is_origin, 0.5, first_order / where(is_origin, 1, x));
 }
 
-/// Outside [eps, 1 - eps] the input was clamped; without an eps it was out of range.
+/// Outside [eps, 1 - eps] the input was clamped; without an eps, or with a negative one, it was out of range.
 inline Tensor logit_gradient(const Tensor& grad, const Tensor& x, std::optional<double> eps) {
-  const double margin = eps.value_or(0);
-  return where((x >= margin) & (x <= 1 - margin), grad / (x * (1 - x)), eps ? 0 : __builtin_nan(""));
+  const bool clamps = eps && *eps >= 0;
+  const double margin = clamps ? *eps : 0;
+  return where((x >= margin) & (x <= 1 - margin), grad / (x * (1 - x)), clamps ? 0 : __builtin_nan(""));
 }
 
 }  // namespace rush::gradients
