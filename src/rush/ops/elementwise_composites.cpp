@@ -1,6 +1,5 @@
 // The operators of the element-wise families that are written with others.
 
-#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -13,20 +12,12 @@
 #include "rush/impl/comparison.h"
 #include "rush/impl/special.h"
 #include "rush/impl/unary.h"
+#include "rush/ops/floating_limits.h"
 #include "rush/ops/gradients/binary.h"
 #include "rush/ops/promotion.h"
 
 namespace rush::impl {
 namespace {
-
-double largest_finite(DType dtype) {
-  switch (real_dtype(dtype)) {
-    case DType::Float16: return 65504;
-    case DType::BFloat16: return 0x1.fep127;
-    case DType::Float32: return FLT_MAX;
-    default: return DBL_MAX;
-  }
-}
 
 template <class Exponent>
 void raise_in_place(const Tensor& self, const Exponent& exponent) {
@@ -49,7 +40,7 @@ TensorList glu_halves(const Tensor& self, int64_t dim) {
 Tensor nan_to_num(const Tensor& self, std::optional<double> nan, std::optional<double> posinf,
                   std::optional<double> neginf) {
   if (is_integer_or_bool(self.dtype())) return rush::clone(self);
-  const double largest = largest_finite(self.dtype());
+  const double largest = floating_limits(real_dtype(self.dtype())).largest;
   return rush::_nan_to_num(self, Tensor::wrap_number(nan.value_or(0)), Tensor::wrap_number(posinf.value_or(largest)),
                            Tensor::wrap_number(neginf.value_or(-largest)));
 }

@@ -5,8 +5,8 @@
 #include "rush/api/pooling.h"
 #include "rush/api/reductions.h"
 #include "rush/api/views.h"
-#include "rush/core/thread_state.h"
 #include "rush/dispatch/call.h"
+#include "rush/ops/differentiation.h"
 #include "rush/ops/gradients/pooling.h"
 #include "rush/ops/windows.h"
 
@@ -167,9 +167,7 @@ Tensor adaptive_avg_pool(const Tensor& self, int64_t rank, IntSpan output_size) 
   return rush::_avg_pool(self, output_size, {}, {}, {}, false, std::nullopt, false);
 }
 
-bool needs_indices(const Tensor& self) {
-  return (self.keys() & keys::kDifferentiation & ~thread_state.idle_keys()) != 0 || is_seen_by_python({self});
-}
+bool needs_indices(const Tensor& self) { return is_differentiated(self) || is_seen_by_python({self}); }
 
 bool is_global(const Tensor& self, int64_t rank, IntSpan output_size) {
   return self.dim() >= rank && output_size == IntSpan{1, 1, 1}.first(rank);

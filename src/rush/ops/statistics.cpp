@@ -16,6 +16,7 @@
 #include "rush/api/views.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/statistics.h"
+#include "rush/ops/indexing.h"
 #include "rush/ops/promotion.h"
 
 namespace rush::impl {
@@ -231,12 +232,9 @@ Tensor segment_reduce(const Tensor& data, std::string_view reduce, const Tensor&
     check(!holds_anywhere(rush::select(bounds, axis, -1) != size),
           "segment_reduce(): Expected all rows of lengths along axis to sum to data.size(lengths.dim()-1) = {}", size);
   }
-  const bool is_bound = reduce == "max" || reduce == "amax" || reduce == "min" || reduce == "amin";
-  check(is_bound || reduce == "sum" || reduce == "mean" || reduce == "prod",
-        "reduce argument must be either sum, prod, mean, amax or amin, got {}", reduce);
-  const bool is_max = reduce.ends_with("max");
-  const double identity = is_max ? -__builtin_inf() : is_bound ? __builtin_inf() : reduce == "prod" ? 1 : 0;
-  const std::string_view combine = is_max ? "amax" : is_bound ? "amin" : reduce == "prod" ? "prod" : "sum";
+  const Combine combine = parse_combine(reduce);
+  const double bound = combine == Combine::Max ? -__builtin_inf() : __builtin_inf();
+  const double identity = is_extremum(combine) ? bound : combine == Combine::Product ? 1 : 0;
 
   const auto against_data = [&](Tensor x) {
     while (x.dim() < data.dim()) x = rush::unsqueeze(x, -1);
@@ -247,10 +245,11 @@ Tensor segment_reduce(const Tensor& data, std::string_view reduce, const Tensor&
   const Tensor segments = against_data(rush::searchsorted(bounds, rush::contiguous(places), false, true));
   Dims sizes = data.sizes();
   sizes[axis] = bounds.size(axis) + 1;
-  const Tensor totals = rush::scatter_reduce(rush::full(sizes, initial.value_or(identity), data.options()), axis,
-                                             rush::expand(segments, data.sizes()), data, combine, true);
+  const Tensor totals =
+      rush::scatter_reduce(rush::full(sizes, initial.value_or(identity), data.options()), axis,
+                           rush::expand(segments, data.sizes()), data, combine == Combine::Mean ? "sum" : reduce, true);
   const Tensor result = rush::clone(rush::slice(totals, axis, 1, -1), MemoryFormat::Contiguous);
-  if (reduce != "mean") return result;
+  if (combine != Combine::Mean) return result;
   const Tensor counts = against_data(steps(bounds, axis));
   return result / (initial ? rush::clamp_min(counts, 1) : counts);
 }
