@@ -7,12 +7,12 @@
 #include "rush/api/copies.h"
 #include "rush/api/factories.h"
 #include "rush/api/fft.h"
-#include "rush/api/reductions.h"
 #include "rush/api/unary.h"
 #include "rush/api/views.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/gradients/fft.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/value_checks.h"
 
 namespace rush::gradients {
 
@@ -262,7 +262,7 @@ Tensor istft(const Tensor& self, int64_t n_fft, std::optional<int64_t> hop_lengt
   const int64_t wanted = checked_numel({length.value_or(summed.size(-1) - 2 * start)});
   const int64_t available = wanted < summed.size(-1) - start ? wanted : summed.size(-1) - start;
   const Tensor envelope = rush::narrow(overlap_add(weights, framing.hop), -1, start, available);
-  check(self.is_meta() || !rush::is_nonzero(rush::any(rush::abs(envelope) < 1e-11)),
+  check(!holds_anywhere(rush::abs(envelope) < 1e-11),
         "istft: window overlap add min is zero: the windows leave part of the signal uncovered");
   if (available < wanted) {
     warn(format("istft: The length of signal is shorter than the length parameter, so {} zeros are added to its end",

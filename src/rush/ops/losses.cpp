@@ -11,6 +11,7 @@
 #include "rush/api/views.h"
 #include "rush/ops/gradients/losses.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/value_checks.h"
 
 namespace rush::impl {
 namespace {
@@ -50,8 +51,6 @@ Tensor sum_along(const Tensor& values, int64_t dim, bool keepdim = false) {
 void check_floating(const char* name, const Tensor& self) {
   if (!self.is_floating_point()) fail_for_dtype(name, self.dtype());
 }
-
-bool holds_everywhere(const Tensor& condition) { return condition.is_meta() || rush::is_nonzero(rush::all(condition)); }
 
 /// Scores of shape (batch, classes), from those of one sample or of a batch.
 Tensor as_rows(const char* name, const Tensor& self) {

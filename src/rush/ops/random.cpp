@@ -12,6 +12,7 @@
 #include "rush/api/reductions.h"
 #include "rush/ops/arithmetic.h"
 #include "rush/ops/floating_limits.h"
+#include "rush/ops/value_checks.h"
 
 namespace rush::impl {
 namespace {
@@ -56,8 +57,7 @@ void check_continuous(const char* distribution, DType dtype) {
 
 Tensor scaled_normal(IntSpan sizes, const TensorOptions& options, const Tensor& std, Generator* generator) {
   check(!std.is_complex(), "normal expects standard deviation to be non-complex");
-  check(std.is_meta() || rush::is_nonzero(rush::all(std >= 0, std::nullopt)),
-        "normal expects all elements of std >= 0.0");
+  check(holds_everywhere(std >= 0), "normal expects all elements of std >= 0.0");
   return rush::mul_(rush::normal_(rush::empty(sizes, options), 0, 1, generator), std);
 }
 

@@ -15,6 +15,7 @@
 #include "rush/ops/gradients/sorting.h"
 #include "rush/ops/indexing.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/value_checks.h"
 
 namespace rush {
 namespace {
@@ -49,7 +50,7 @@ Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<int64_t> dim
         "quantile() input tensor must be either float or double dtype, but is {}", self.dtype());
   check(q.dim() <= 1, "quantile() q must be a scalar or 1D tensor, but has shape {}", q.sizes());
   check(q.dtype() == self.dtype(), "quantile() q tensor must be same dtype as the input tensor, but is {}", q.dtype());
-  check(q.is_meta() || is_nonzero(all((q >= 0) & (q <= 1))), "quantile() q values must be in the range [0, 1]");
+  check(holds_everywhere((q >= 0) & (q <= 1)), "quantile() q values must be in the range [0, 1]");
 
   const int64_t d = wrap_dim(dim.value_or(0), self.dim());
   const Tensor sorted = sort(dim && self.dim() > 0 ? movedim(self, d, -1) : flatten(self))[0];

@@ -18,12 +18,10 @@
 #include "rush/ops/gradients/statistics.h"
 #include "rush/ops/indexing.h"
 #include "rush/ops/promotion.h"
+#include "rush/ops/value_checks.h"
 
 namespace rush::impl {
 namespace {
-
-/// False on the meta device, where there are no values to object to.
-bool holds_anywhere(const Tensor& condition) { return !condition.is_meta() && rush::is_nonzero(rush::any(condition)); }
 
 void check_weights(std::string_view name, const Tensor& weights, int64_t observations, bool are_counts) {
   if (!weights.defined()) return;
