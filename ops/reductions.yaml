@@ -144,14 +144,14 @@
 - func: argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
   doc: The index of the first largest element, overall or along `dim`.
   variants: function, method, out
-  shape: impl::index_shape("argmax", self, dim, keepdim)
+  shape: impl::extreme_index_shape("argmax", self, dim, keepdim)
   cpu: argmax_kernel
   cuda: argmax_kernel
 
 - func: argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
   doc: The index of the first smallest element, overall or along `dim`.
   variants: function, method, out
-  shape: impl::index_shape("argmin", self, dim, keepdim)
+  shape: impl::extreme_index_shape("argmin", self, dim, keepdim)
   cpu: argmin_kernel
   cuda: argmin_kernel
 

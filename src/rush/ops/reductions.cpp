@@ -80,7 +80,7 @@ TensorSpec bound_shape(std::string_view name, const Tensor& self, IntSpan dim, b
   return {dims.result_sizes(keepdim), self.dtype()};
 }
 
-TensorSpec index_shape(std::string_view name, const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+TensorSpec extreme_index_shape(std::string_view name, const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
   check(self.dtype() != DType::Bool, "{}(): does not support bool input", name);
   check(!self.is_complex(), "{}(): does not support complex input", name);
   const ReducedDims dims = ReducedDims::one(self.sizes(), dim);

@@ -14,7 +14,7 @@ namespace rush::impl {
 
 // Shape rules that several operators share. `name` goes into their messages.
 TensorSpec bound_shape(std::string_view name, const Tensor& self, IntSpan dim, bool keepdim);
-TensorSpec index_shape(std::string_view name, const Tensor& self, std::optional<int64_t> dim, bool keepdim);
+TensorSpec extreme_index_shape(std::string_view name, const Tensor& self, std::optional<int64_t> dim, bool keepdim);
 TensorSpecs<2> extreme_shapes(std::string_view name, const Tensor& self, int64_t dim, bool keepdim);
 /// A variance or standard deviation, and a mean.
 TensorSpecs<2> spread_shapes(std::string_view name, const Tensor& self, OptionalIntSpan dim,
