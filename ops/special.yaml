@@ -1,4 +1,4 @@
-# Special functions. Most are torch.special's, and run one element at a time in double.
+# Special functions. Most are torch.special's.
 
 - func: erfc(Tensor self) -> Tensor
   doc: One minus the error function, accurate for large arguments.

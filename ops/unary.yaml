@@ -196,22 +196,13 @@
   derivative:
     self: grad * conjugate(cos(self))
 
-# Near zero the quotient in the derivative cancels, and its Taylor series takes over.
 - func: sinc(Tensor self) -> Tensor
   doc: The function sin(pi x) / (pi x), which is 1 at 0.
   variants: function, method, inplace, out
   aliases: special_sinc
   formula: Sinc on floating, complex -> float
   derivative:
-    self: >
-      [&] {
-        const double pi = 3.141592653589793;
-        const Tensor is_small = abs(self) < 0.01;
-        const Tensor angle = where(is_small, self, Scalar(0)) * pi;
-        const Tensor series = angle * (-pi / 3) * (1 - angle * angle * (0.1 - angle * angle / 280));
-        const Tensor quotient = (cos(self * pi) - result) / where(is_small, Scalar(1), self);
-        return grad * conjugate(where(is_small, series, quotient));
-      }()
+    self: grad * conjugate(sinc_slope(self, result))
 
 - func: cos(Tensor self) -> Tensor
   doc: The cosine of each element, in radians.
