@@ -169,6 +169,24 @@ def test_a_beta_sample_moves_so_as_to_keep_its_quantile():
         )
 
 
+def test_samples_of_tiny_shapes_have_accurate_gradients():
+    x = torch.tensor([0.5], dtype=torch.float64)
+    # As the shape vanishes, the rate times the shape tends to x exp(x) E1(x).
+    shape = torch.tensor([1e-14, 1e-30, 1e-200], dtype=torch.float64)
+    limit = 0.5 * math.exp(0.5) * 0.5597735947761608
+    np.testing.assert_allclose(torch._standard_gamma_grad(shape, x.expand(3)) * shape, limit, rtol=1e-12)
+    # The distribution function of Beta(a, 1) is x^a.
+    a, x = torch.tensor([2.0**-40], dtype=torch.float64), x / 50
+    np.testing.assert_allclose(torch._dirichlet_grad(x, a, a + 1), -x * x.log() / a / (1 - x), rtol=1e-12)
+
+
+def test_a_beta_sample_of_huge_shapes_moves_as_the_median_does():
+    a = torch.tensor([2e7, 1e12, 1e14, 1e200], dtype=torch.float64)
+    total = 4 * a
+    median = (a - 1 / 3) / (total - 2 / 3)
+    np.testing.assert_allclose(torch._dirichlet_grad(median, a, total), 1 / (total - 2 / 3), rtol=1e-12)
+
+
 def test_every_lkj_correlation_has_the_same_known_variance():
     torch.manual_seed(0)
     factors = D.LKJCholesky(5, 1.5).sample((20000,))

@@ -60,38 +60,54 @@ Dual continued_fraction(Dual first, MakeTerm term, double tolerance) {
   return result;
 }
 
+/// Past this the fractions would take long, and an expansion about the mean is within about 1e-10.
+constexpr double kLargeShape = 1e7;
+
+/// That expansion, for a sample that is `ratio` times its mean.
+double large_shape_velocity(double shape, double ratio) {
+  return (ratio == 1 ? 1 : ratio * std::log(ratio) / (ratio - 1)) + 1 / (6 * shape);
+}
+
+// From below, F has the factor 1 / (a gamma(a)). It is taken as 1 / gamma(a + 1), because for a small `a` the slopes of
+// its two parts are huge and cancel.
+
 double gamma_velocity(double shape, double x, double tolerance) {
   if (x == 0) return 0;
-  if (shape > 1e7) {  // The fractions would take long, and the error of this expansion is below 1e-10.
-    const double excess = x / shape - 1;
-    return (excess == 0 ? 1 : (1 + excess) * std::log1p(excess) / excess) + 1 / (6 * shape);
-  }
+  if (shape > kLargeShape) return large_shape_velocity(shape, x / shape);
   const Dual a(shape, 1);
-  const bool from_below = x < shape + 1;
-  const auto lower_term = [&](int n) {
-    const int half = n / 2;
-    return Term{n % 2 == 0 ? Dual(half * x) : (a + half) * -x, a + n};
-  };
-  const auto upper_term = [&](int n) { return Term{n * (a - n), x + 1 + 2 * n - a}; };
-  const Dual tail =
-      from_below ? continued_fraction(a, lower_term, tolerance) : continued_fraction(x + 1 - a, upper_term, tolerance);
-  return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(shape)) + tail.slope);
+  if (x < shape + 1) {
+    const auto term = [&](int n) {
+      const int half = n / 2;
+      if (n == 1) return Term{-x, a + 1};
+      return Term{n % 2 == 0 ? Dual(half * x) : (a + half) * -x, a + n};
+    };
+    const Dual head = continued_fraction(1, term, tolerance);
+    return -x / shape * (head.value * (std::log(x) - digamma(shape + 1)) + head.slope);
+  }
+  const auto term = [&](int n) { return Term{n * (a - n), x + 1 + 2 * n - a}; };
+  const Dual tail = continued_fraction(x + 1 - a, term, tolerance);
+  return x * (tail.value * (std::log(x) - digamma(shape)) + tail.slope);
 }
 
 /// The rate for the first parameter of a beta sample, divided by 1 - x.
 double dirichlet_velocity(double x, double alpha, double total, double tolerance) {
   if (x == 0 || total == alpha) return 0;
+  if (alpha > kLargeShape && total - alpha > kLargeShape) {
+    return (large_shape_velocity(alpha, x * total / alpha) + 1 / (3 * total)) / total;
+  }
   const bool from_below = x < (alpha + 1) / (total + 2);
   const Dual a = from_below ? Dual(alpha, 1) : Dual(total - alpha);
   const Dual b = from_below ? Dual(total - alpha) : Dual(alpha, 1);
   const double y = from_below ? x : 1 - x;
   const auto term = [&](int n) {
+    if (n == 1) return Term{-y * (a + b) / (a + 1), 1};
     const int half = n / 2;
     const Dual top = n % 2 == 0 ? half * y * (b - half) : -y * (a + half) * (a + b + half);
     return Term{top / ((a + (n - 1)) * (a + n)), 1};
   };
-  const Dual tail = continued_fraction(1, term, tolerance) / a;
-  return (from_below ? -x : x) * (tail.value * (std::log(x) - digamma(alpha) + digamma(total)) + tail.slope);
+  const Dual fraction = continued_fraction(1, term, tolerance);
+  const double log_slope = std::log(x) - digamma(from_below ? alpha + 1 : alpha) + digamma(total);
+  return (from_below ? -x : x) / a.value * (fraction.value * log_slope + fraction.slope);
 }
 
 double tolerance_for(DType dtype) { return dtype == DType::Float64 ? 1e-14 : 1e-9; }
