@@ -107,6 +107,11 @@ def test_float32_shortcuts_are_within_an_ulp_of_float64(name):
     np.testing.assert_array_equal(call(name, x[::-1].copy())[::-1], actual)  # Other lanes have no say.
 
 
+def test_airy_ai_is_as_accurate_next_to_its_roots():
+    x = np.add.outer([-2.3381074, -4.0879494, -5.5205598, -6.7867081, -7.9441336], np.linspace(-1e-3, 1e-3, 9)).ravel()
+    np.testing.assert_allclose(call("airy_ai", x), scipy.airy(x)[0], rtol=0, atol=2e-14)
+
+
 def test_trigamma_matches_scipy():
     x = np.concatenate([LINE, POSITIVE])
     np.testing.assert_allclose(torch.polygamma(1, torch.from_numpy(x)).numpy(), scipy.polygamma(1, x), rtol=1e-13)

@@ -163,7 +163,7 @@ inline Doubles airy_ai_far(Doubles x) {
                    2.4137712931948723e-08, -2.4850964088677723e-08, 2.2022725829135912e-08, -1.07212595894105e-08,
                    -5.709978375995442e-09, 3.896703978891331e-09, 7.88920926212859e-09, -3.613749111528882e-09,
                    -5.612700148606984e-09, 3.166792144369023e-09, 1.1400396302612951e-09, -7.636552376536936e-10);
-    return unless_near_zero(fma(p + q, sin(phase), (p - q) * cos(phase)) * (1 / std::numbers::sqrt2));
+    return fma(p + q, sin(phase), (p - q) * cos(phase)) * (1 / std::numbers::sqrt2);
   };
   return either(x > 0, decay, wave) / sqrt(root);
 }
