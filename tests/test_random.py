@@ -169,6 +169,12 @@ def test_samples_have_their_distributions_moments(draw, mean, variance):
     assert sample.var() == pytest.approx(variance, rel=0.05)
 
 
+def test_multinomial_prefers_the_smallest_weight_to_none():
+    torch.manual_seed(0)
+    weights = torch.tensor([0, 2**-24], dtype=torch.float16).expand(1000, 2)
+    assert (torch.multinomial(weights, 1) == 1).all()
+
+
 def test_a_saved_state_resumes_in_the_middle_of_a_normal_pair():
     generator = torch.Generator().manual_seed(11)
     torch.randn(3, generator=generator)

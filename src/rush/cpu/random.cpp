@@ -177,7 +177,8 @@ void sample_by_race(const Tensor& weights, int64_t samples, Generator* generator
   for (int64_t row = 0; row < weight_rows.count(); ++row, chosen += samples) {
     double* speeds = weight_rows.read(row);
     const double* time = time_rows.read(row);
-    for (int64_t i = 0; i < categories; ++i) speeds[i] = speeds[i] == 0 ? 0 : speeds[i] / time[i];
+    // A weight of zero must lose even to a speed that rounds to zero.
+    for (int64_t i = 0; i < categories; ++i) speeds[i] = speeds[i] == 0 ? -1 : speeds[i] / time[i];
     round_to(weights.dtype(), speeds, categories);
     std::iota(order.data(), order.data() + categories, 0);
     std::partial_sort(order.data(), order.data() + samples, order.data() + categories,
