@@ -3,8 +3,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "rush/ops/formulas/special_math.h"
+
 namespace rush::cpu {
 namespace {
+
+using formulas::special::log_gamma;
 
 /// Hörmann's transformed rejection (1993), whose cost does not grow with the rate.
 double next_large_poisson(RandomStream& stream, double rate) {
@@ -19,7 +23,7 @@ double next_large_poisson(RandomStream& stream, double rate) {
     const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
     if (margin >= 0.07 && v <= surely_below) return k;
     if (k < 0 || (margin < 0.013 && v > margin)) continue;
-    const double log_probability = k * std::log(rate) - rate - std::lgamma(k + 1);
+    const double log_probability = k * std::log(rate) - rate - log_gamma(k + 1);
     if (std::log(v * envelope / (a / (margin * margin) + b)) <= log_probability) return k;
   }
 }
@@ -32,7 +36,7 @@ double next_large_binomial(RandomStream& stream, double trials, double p) {
   const double envelope = (2.83 + 5.1 / b) * deviation;
   const double surely_below = 0.92 - 4.2 / b;
   const auto log_weight = [&](double k) {
-    return k * std::log(p / (1 - p)) - std::lgamma(k + 1) - std::lgamma(trials - k + 1);
+    return k * std::log(p / (1 - p)) - log_gamma(k + 1) - log_gamma(trials - k + 1);
   };
   while (true) {
     const double u = next_uniform(stream) - 0.5;
