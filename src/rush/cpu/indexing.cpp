@@ -2,8 +2,6 @@
 
 #include "rush/impl/indexing.h"
 
-#include <cstring>
-
 #include "rush/api/binary.h"
 #include "rush/api/copies.h"
 #include "rush/core/dtype_switch.h"
