@@ -329,3 +329,9 @@ def test_gradient_at_a_singular_point_is_finite(function, point, expected):
 def test_bad_argument_is_named(call, message):
     with pytest.raises(RuntimeError, match=message):
         call(torch.ones(3))
+
+
+def test_the_gradient_of_atan2_survives_squares_that_float16_cannot_hold():
+    y = torch.tensor([2.0**-13, 2.0**9], dtype=torch.float16, requires_grad=True)
+    torch.atan2(y, y.detach()).sum().backward()
+    assert y.grad.tolist() == [2.0**12, 2.0**-10]

@@ -123,6 +123,11 @@ def test_function_is_within_two_ulps(name, dtype):
     assert worst_ulps(call(name, *arrays), exact) <= 2
 
 
+def test_float64_sinh_is_within_an_ulp_where_its_exponentials_would_cancel():
+    x = np.random.default_rng(0).uniform(-1, 1, 10000)
+    assert worst_ulps(call("sinh", x), np.sinh(x.astype(np.longdouble))) <= 1
+
+
 @each_float
 def test_sigmoid_is_within_three_ulps_while_its_exponential_is_finite(dtype):
     x = np.random.default_rng(0).uniform(-87, 87, 10000).astype(dtype)

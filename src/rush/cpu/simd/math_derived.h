@@ -168,13 +168,16 @@ template <class T>
 Vec<T> sinh(Vec<T> x) {
   const auto wide = [](math::Doubles a) {
     const math::Doubles excess = expm1(fast_min(700, abs(a)));
-    const math::Doubles ratio = excess / (excess + 1);
-    return copysign(select(abs(a) < 1, fma(-0.5 * excess, ratio, excess), 0.5 * (excess + ratio)), a);
+    return copysign(0.5 * (excess + excess / (excess + 1)), a);
   };
   if constexpr (math::kIsFloat<T>) {
     return math::in_double(wide, nullptr, x);
   } else {
-    return math::completed(abs(x) < 700, wide(x), [](T a) { return __builtin_sinh(a); }, x);
+    const Vec<T> z = x * x;
+    const Vec<T> taylor = polynomial(z, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800, 1.0 / 6227020800,
+                                     1.0 / 1307674368000, 1.0 / 355687428096000, 1.0 / 121645100408832000.0);
+    const Vec<T> result = select(z < 1, fma(x * z, taylor, x), wide(x));
+    return math::completed(abs(x) < 700, result, [](T a) { return __builtin_sinh(a); }, x);
   }
 }
 

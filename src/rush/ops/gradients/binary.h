@@ -14,7 +14,8 @@ inline Tensor divisor_gradient(const Tensor& grad, const Tensor& dividend, const
 
 /// x / (x^2 + y^2), and 0 at the origin.
 inline Tensor over_squared_length(const Tensor& x, const Tensor& y) {
-  const Tensor squared_length = x * x + y * y;
+  const auto squared = [](const Tensor& side) { return square(to(side, compute_dtype(side.dtype()))); };
+  const Tensor squared_length = squared(x) + squared(y);
   return x / where(squared_length == 0, 1, squared_length);
 }
 
