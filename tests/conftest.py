@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 import rushlight
+
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests start and then interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

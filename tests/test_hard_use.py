@@ -13,7 +13,7 @@ import time
 import pytest
 
 import rushlight as torch
-from isolation import measures_the_allocator
+from isolation import IS_SANITIZED, measures_the_allocator
 
 PRELUDE = "import os, resource, sys, threading, time\nimport rushlight as torch\ntorch.set_num_threads(2)\n"
 
@@ -123,6 +123,7 @@ def test_many_threads_train_and_run_one_model():
     torch.testing.assert_close([p.grad for p in model.parameters()], [80 * gradient for gradient in once])
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="AddressSanitizer's allocator may stay locked in the child")
 @in_own_process
 def test_a_fork_computes_while_its_parents_pool_is_busy():
     import warnings
