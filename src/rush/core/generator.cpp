@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "rush/core/unaligned.h"
+
 namespace rush {
 namespace {
 
@@ -45,9 +47,9 @@ struct GpuGenerators {
 };
 constinit GpuGenerators gpu_generators;
 
-using FourWords [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = uint32_t;
+using FourWords [[gnu::vector_size(16)]] = uint32_t;
 
-FourWords& four_at(uint32_t* words) { return *reinterpret_cast<FourWords*>(words); }
+FourWords four_at(const uint32_t* words) { return load_unaligned<FourWords>(words); }
 
 template <class Word>
 Word twisted(Word word, Word following, Word distant) {
@@ -58,7 +60,7 @@ Word twisted(Word word, Word following, Word distant) {
 void twist_run(uint32_t* words, uint32_t* distant, int count) {
   int i = 0;
   for (; i + 4 <= count; i += 4) {
-    four_at(words + i) = twisted(four_at(words + i), four_at(words + i + 1), four_at(distant + i));
+    store_unaligned(words + i, twisted(four_at(words + i), four_at(words + i + 1), four_at(distant + i)));
   }
   for (; i < count; ++i) words[i] = twisted(words[i], words[i + 1], distant[i]);
 }
@@ -92,7 +94,7 @@ void MersenneTwister::fill(uint32_t* draws, int64_t count) {
     const int run = count < unused_ ? static_cast<int>(count) : unused_;
     uint32_t* words = words_ + position_;
     int i = 0;
-    for (; i + 4 <= run; i += 4) four_at(draws + i) = temper(four_at(words + i));
+    for (; i + 4 <= run; i += 4) store_unaligned(draws + i, temper(four_at(words + i)));
     for (; i < run; ++i) draws[i] = temper(words[i]);
     position_ += run;
     unused_ -= run;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "rush/core/memory.h"
+#include "rush/core/unaligned.h"
 #include "rush/cpu/convert.h"
 
 namespace rush::cpu {
@@ -174,7 +175,7 @@ void insert_first(const SortKey* keys, int64_t count, int64_t k, int64_t* positi
 /// The first key of a block of packed floats, whose length is a multiple of 16.
 template <bool kDescending>
 SortKey first_float_key(const float* block, int64_t count) {
-  using Floats = float __attribute__((vector_size(16), aligned(4), may_alias));
+  using Floats = float __attribute__((vector_size(16)));
   const auto first = [](auto a, auto b) {
     if constexpr (kDescending) {
       return a > b ? a : b;
@@ -182,14 +183,13 @@ SortKey first_float_key(const float* block, int64_t count) {
       return a < b ? a : b;
     }
   };
-  const auto* vectors = reinterpret_cast<const Floats*>(block);
-  Floats best = vectors[0];
+  auto best = load_unaligned<Floats>(block);
   decltype(best == best) is_nan = {};
-  for (int64_t i = 0; i < count / 4; i += 4) {
-    const Floats a = vectors[i];
-    const Floats b = vectors[i + 1];
-    const Floats c = vectors[i + 2];
-    const Floats d = vectors[i + 3];
+  for (int64_t i = 0; i < count; i += 16) {
+    const auto a = load_unaligned<Floats>(block + i);
+    const auto b = load_unaligned<Floats>(block + i + 4);
+    const auto c = load_unaligned<Floats>(block + i + 8);
+    const auto d = load_unaligned<Floats>(block + i + 12);
     best = first(best, first(first(a, b), first(c, d)));
     is_nan |= (a != a) | (b != b) | (c != c) | (d != d);  // NOLINT(misc-redundant-expression)
   }

@@ -6,6 +6,7 @@
 
 #include "rush/api/copies.h"
 #include "rush/core/dtype_switch.h"
+#include "rush/core/unaligned.h"
 #include "rush/cpu/strided_loop.h"
 #include "rush/ops/formulas/complex_math.h"
 
@@ -252,12 +253,14 @@ bool all_below(const Tensor& positions, int64_t size) {
   std::atomic<bool> any_outside = false;
   const auto scan = [&](const void* data, int64_t stride, int64_t count) {
     // The sign bit is set if a position is negative or past the last.
-    using Pair = uint64_t __attribute__((vector_size(16), aligned(8), may_alias));
+    using Pair = uint64_t __attribute__((vector_size(16)));
     const uint64_t last = size - 1;
     Pair signs = {};
     int64_t i = 0;
-    for (const auto* pairs = static_cast<const Pair*>(data); stride == sizeof(int64_t) && i + 4 <= count; i += 4) {
-      signs |= pairs[i / 2] | (last - pairs[i / 2]) | pairs[i / 2 + 1] | (last - pairs[i / 2 + 1]);
+    for (; stride == sizeof(int64_t) && i + 4 <= count; i += 4) {
+      const auto low = load_unaligned<Pair>(static_cast<const uint64_t*>(data) + i);
+      const auto high = load_unaligned<Pair>(static_cast<const uint64_t*>(data) + i + 2);
+      signs |= low | (last - low) | high | (last - high);
     }
     for (; i < count; ++i) {
       const uint64_t position = *reinterpret_cast<const uint64_t*>(static_cast<const char*>(data) + i * stride);
