@@ -18,6 +18,15 @@ from rushlight.utils.data import DataLoader
 Point = namedtuple("Point", "x y")
 
 
+@pytest.fixture(autouse=True)
+def forked_workers():
+    """The datasets here hold lambdas, which Python 3.14's default way of starting a process cannot send."""
+    previous = multiprocessing.get_start_method()
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(previous, force=True)
+
+
 class Computed(data.Dataset):
     def __init__(self, function, length=8):
         self.function, self.length = function, length

@@ -7,6 +7,7 @@ sender never waits for its receiver, a message arrives whole or not at all, and 
 from __future__ import annotations
 
 import contextlib
+import errno
 import multiprocessing
 import os
 import pickle
@@ -16,7 +17,6 @@ import socket
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import wait
-from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 import numpy
@@ -41,15 +41,26 @@ class _Pickler(pickle.Pickler):
         return _tensor_from, (pickle.PickleBuffer(data), value.dtype, tuple(value.shape))
 
 
+def _socket_of(connection: Any) -> socket.socket:
+    return socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+
+
 def _send(connection: Any, message: Any) -> None:
-    with open(torch._C._create_memory_file(), "wb") as file:
+    with open(torch._C._create_memory_file(), "wb") as file, _socket_of(connection) as channel:
         _Pickler(file, protocol=5).dump(message)
         file.flush()
-        send_handle(connection, file.fileno(), None)
+        # From Python 3.14, multiprocessing's send_handle() would wait for the receiver.
+        socket.send_fds(channel, [b"."], [file.fileno()])
 
 
 def _receive(connection: Any) -> Any:
-    with open(recv_handle(connection), "rb") as file:
+    with _socket_of(connection) as channel:
+        marker, descriptors, *_ = socket.recv_fds(channel, 1, 1)
+    if not marker:
+        raise EOFError
+    if not descriptors:
+        raise OSError(errno.EMFILE, "Too many open files to receive a DataLoader's message")
+    with open(descriptors[0], "rb") as file:
         file.seek(0)
         return pickle.load(file)
 
@@ -154,7 +165,7 @@ def stop(workers: list[Worker], owner: int, patience: float = _SECONDS_TO_EXIT) 
         return
     for one in workers:
         # Unlike closing, this also ends the copies that forks inherited. The worker's next send or receive fails.
-        with socket.fromfd(one.connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as channel:
+        with _socket_of(one.connection) as channel:
             channel.shutdown(socket.SHUT_RDWR)
     while workers:
         one = workers.pop()
