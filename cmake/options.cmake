@@ -5,6 +5,8 @@ add_library(rush_options INTERFACE)
 target_include_directories(rush_options INTERFACE src ${PROJECT_BINARY_DIR}/generated)
 target_compile_options(rush_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
+  # Vectorising a formula is only a request, and `&` on truth values is how formulas avoid a branch.
+  "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-bitwise-instead-of-logical>"
   # A loop's tail must round as its body does, so FMA is only ever explicit.
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -fno-plt -fno-semantic-interposition
