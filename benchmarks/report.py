@@ -73,7 +73,10 @@ def replace_section(page: str, name: str, text: str) -> str:
 
 def publish(results: dict[str, list[Row]], machine: Machine) -> None:
     path = DOCS / "performance.md"
-    page = replace_section(path.read_text(), "machine", str(machine))
+    page = path.read_text()
+    # The limits move from run to run, and the page's must be those that its shares are of.
+    if any(machine.share(row) for rows in results.values() for row in rows):
+        page = replace_section(page, "machine", str(machine))
     for name, rows in results.items():
         group = GROUPS[name]
         page = replace_section(page, name, summary_cells(rows) if group.is_summarised else table(group, rows, machine))
