@@ -6,6 +6,7 @@
 #include "rush/api/copies.h"
 #include "rush/api/views.h"
 #include "rush/autograd/variable.h"
+#include "rush/core/release_in_turn.h"
 #include "rush/core/thread_state.h"
 
 namespace rush::python {
@@ -231,18 +232,12 @@ DType dtype_of_pack(PackedType type) {
   fail("Unsupported DLPack type: code {}, {} bits, {} lanes", type.code, type.bits, type.lanes);
 }
 
-/// Memory may have been lent on any number of times, so the packs that a deleter lets go of wait their turn.
+/// Memory may have been lent on any number of times.
 template <class Pack>
 void delete_pack(void* address) {
-  static thread_local SmallVector<Pack*, 2>* waiting = nullptr;
-  if (waiting != nullptr) return waiting->push_back(static_cast<Pack*>(address));
-  SmallVector<Pack*, 2> packs;
-  packs.push_back(static_cast<Pack*>(address));
-  waiting = &packs;
-  for (int64_t i = 0; i < packs.size(); ++i) {
-    if (packs[i]->deleter != nullptr) packs[i]->deleter(packs[i]);
-  }
-  waiting = nullptr;
+  release_in_turn<Pack>(static_cast<Pack*>(address), [](Pack* pack) {
+    if (pack->deleter != nullptr) pack->deleter(pack);
+  });
 }
 
 template <class Pack>

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "rush/core/deferred_storage.h"
+#include "rush/core/release_in_turn.h"
 
 namespace rush {
 namespace {
@@ -15,7 +16,6 @@ struct Slice {
   Storage whole;
   int64_t begin;
   int64_t end;
-  Slice* next_to_delete = nullptr;
 };
 
 struct Slices {
@@ -37,16 +37,10 @@ void withdraw(const Slice& slice) {
   if (siblings->second.empty()) slices.by_whole.erase(siblings);
 }
 
-/// The whole may be a slice too, and so on: such a chain is freed in a loop, not by recursion.
 void release_slice(void* context) {
-  static constinit thread_local Slice* to_delete = nullptr;
-  static constinit thread_local bool is_deleting = false;
   auto* slice = static_cast<Slice*>(context);
   withdraw(*slice);
-  slice->next_to_delete = std::exchange(to_delete, slice);
-  if (std::exchange(is_deleting, true)) return;
-  while (to_delete != nullptr) delete std::exchange(to_delete, to_delete->next_to_delete);
-  is_deleting = false;
+  release_in_turn<Slice>(slice, [](Slice* unused) { delete unused; });  // The whole may be a slice too.
 }
 
 }  // namespace
