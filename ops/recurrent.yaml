@@ -17,7 +17,7 @@
   derivative:
     gates, cell: lstm_update_gradients(grad0, grad1, gates, cell)
 
-# It works the activations out again, which costs less than keeping them.
+# It works the activations out again, so that the forward pass need not keep them.
 - func: _fused_lstm_update_backward(Tensor grad_hidden, Tensor grad_next_cell, Tensor gates, Tensor cell) -> (Tensor grad_gates, Tensor grad_cell)
   variants: none
   shape: fused_lstm_update_backward_shape

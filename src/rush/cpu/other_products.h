@@ -2,8 +2,7 @@
 
 // Products of the types that gemm() does not take. They read only a Gemm's dtype, sizes and three matrices.
 
-#include <cstring>
-
+#include "rush/core/unaligned.h"
 #include "rush/cpu/gemm.h"
 #include "rush/cpu/isa.h"
 
@@ -22,14 +21,12 @@ RUSH_DECLARE_PER_ISA(IntegerPiece integer_piece(int64_t itemsize);)
 
 template <class T>
 T read_element(const void* data, int64_t index) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(data) + index * int64_t{sizeof(T)}, sizeof(T));
-  return value;
+  return load_unaligned<T>(static_cast<const char*>(data) + index * int64_t{sizeof(T)});
 }
 
 template <class T>
 void write_element(void* data, int64_t index, T value) {
-  std::memcpy(static_cast<char*>(data) + index * int64_t{sizeof(T)}, &value, sizeof(T));
+  store_unaligned(static_cast<char*>(data) + index * int64_t{sizeof(T)}, value);
 }
 
 }  // namespace rush::cpu

@@ -245,9 +245,9 @@ void max_pool_kernel(const Tensor& self, IntSpan output_size, IntSpan kernel_siz
   if (takes_vectors && has_channel_vectors(input, output)) return search_channels(input, output, windows, places);
   if (takes_vectors && windows && suits_sweep(input, output, *windows)) {
     // Joining the images lets one sweep take the small planes of several.
-    if (!has_even_planes(input) || !has_even_planes(output))
-      return sweep_windows(input, output, *windows, self.dtype(), places);
-    return sweep_windows(as_one_image(input), as_one_image(output), *windows, self.dtype(), places);
+    const bool joins = has_even_planes(input) && has_even_planes(output);
+    return sweep_windows(joins ? as_one_image(input) : input, joins ? as_one_image(output) : output, *windows,
+                         self.dtype(), places);
   }
   switch_dtype<float, double, int64_t>(self.dtype(), "max_pool",
                                        [&]<class T>() { search_windows<T>(input, output, windows, places); });

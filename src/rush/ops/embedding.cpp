@@ -149,9 +149,8 @@ Tensors<4> embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
   // Padding, and whatever follows the last offset, goes to one more bag, which is dropped.
   const int64_t bag_count = offsets.numel() - (include_last_offset ? 1 : 0);
   const TensorOptions counting(DType::Int64, flat.device());
-  const Tensor bounds =
-      rush::cat({rush::zeros({1}, counting), rush::slice(offsets, 0, 1), rush::full({1}, flat.numel(), counting)});
-  const Tensor lengths = rush::slice(bounds, 0, 1) - rush::slice(bounds, 0, 0, -1);
+  const Tensor lengths =
+      rush::diff(rush::slice(offsets, 0, 1), 1, 0, rush::zeros({1}, counting), rush::full({1}, flat.numel(), counting));
   const Tensor offset2bag = flat.is_meta() ? rush::empty(flat.sizes(), counting)
                                            : rush::repeat_interleave(lengths, std::optional(flat.numel()));
   const Tensor bags = padding_idx ? rush::masked_fill(offset2bag, flat == padding, bag_count) : offset2bag;

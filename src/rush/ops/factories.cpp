@@ -234,9 +234,9 @@ Tensor blackman_window(int64_t window_length, bool periodic, const TensorOptions
 }
 
 Tensor kaiser_window(int64_t window_length, bool periodic, double beta, const TensorOptions& options) {
-  const auto peak = [&](const Tensor& x) { return rush::i0(rush::full({}, beta, x.options())); };
-  return sample_window(window_length, periodic, options, "kaiser_window",
-                       [&](const Tensor& x) { return rush::i0(2 * beta * rush::sqrt(x * (1 - x))) / peak(x); });
+  return sample_window(window_length, periodic, options, "kaiser_window", [&](const Tensor& x) {
+    return rush::i0(2 * beta * rush::sqrt(x * (1 - x))) / rush::i0(rush::full({}, beta, x.options()));
+  });
 }
 
 }  // namespace impl

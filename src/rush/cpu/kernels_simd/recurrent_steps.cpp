@@ -27,7 +27,7 @@ void lstm_update_rows(LstmRows<T> rows, T* hidden, T* next_cell, int64_t begin, 
   for (int64_t row = begin; row < end; ++row) {
     T* hidden_row = hidden + row * rows.width;
     T* cell_row = next_cell + row * rows.width;
-    // Two passes, because the processor cannot overlap one chain of dependent steps as long as the whole.
+    // The last tanh has a pass of its own, which keeps each chain of dependent steps short.
     for_each_vector<T>(0, rows.width, [&](auto place) RUSH_INLINE_BODY {
       const LstmParts<T> parts(rows, row, place);
       place.store(hidden_row, parts.show);

@@ -71,6 +71,20 @@ inline constexpr T kLog10Of2High = kIsFloat<T> ? 0x1.344p-2 : 0x1.34413509f4p-2;
 template <class T>
 inline constexpr T kLog10Of2Low = kIsFloat<T> ? 4.605038981195214e-06 : 8.241712586023572e-13;
 
+/// A number with about twice the digits of T.
+template <class T>
+struct Extended {
+  Vec<T> high;
+  Vec<T> low;
+};
+
+/// Exact if `large` is a multiple of `small`'s last place, as it is if it has the larger magnitude.
+template <class T>
+RUSH_SIMD_INLINE Extended<T> exact_sum(Vec<T> large, Vec<T> small) {
+  const Vec<T> sum = large + small;
+  return {sum, (large - sum) + small};
+}
+
 /// A number split into an integer n and a small remainder.
 template <class T>
 struct Reduced {

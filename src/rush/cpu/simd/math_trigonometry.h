@@ -8,20 +8,6 @@
 namespace rush::cpu::RUSH_ISA {
 namespace math {
 
-/// A number with about twice the digits of T.
-template <class T>
-struct Extended {
-  Vec<T> high;
-  Vec<T> low;
-};
-
-/// Exact if `large` is a multiple of `small`'s last place, as it is if it has the larger magnitude.
-template <class T>
-RUSH_SIMD_INLINE Extended<T> exact_sum(Vec<T> large, Vec<T> small) {
-  const Vec<T> sum = large + small;
-  return {sum, (large - sum) + small};
-}
-
 /// eighths * pi / 4 + factor * angle, for a whole number of eighths up to 4 and a factor of 1 or 2, of either sign.
 template <class T>
 RUSH_SIMD_INLINE Vec<T> turned(Vec<T> eighths, Vec<T> factor, Extended<T> angle) {
